@@ -1,0 +1,36 @@
+"""The behaviors of a study."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["state", "point"]
+
+OBSERVED = "observed"
+NOTHING = "(none)"
+
+
+@dataclass(frozen=True)
+class Behavior:
+    """A state lasts for a time; a point event happens at an instant."""
+
+    name: str
+    kind: Kind = "state"
+
+
+@dataclass(frozen=True)
+class Ethogram:
+    """`exclusive` says that no two states happen at once. Point events may happen during any."""
+
+    behaviors: tuple[Behavior, ...]
+    exclusive: bool
+
+    @property
+    def names(self) -> list[str]:
+        """The behaviors in the order of every score array's columns."""
+        return [behavior.name for behavior in self.behaviors]
+
+    @property
+    def rivals(self) -> list[int]:
+        """The columns of the behaviors that exclude each other."""
+        states = [i for i, behavior in enumerate(self.behaviors) if behavior.kind == "state"]
+        return states if self.exclusive else []

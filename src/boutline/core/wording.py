@@ -1,0 +1,26 @@
+"""How counts, lengths of time and lists of names are put to people."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str) -> str:
+    """Return "1 bout" or "1,200 bouts"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def length(seconds: float) -> str:
+    """Return a length of time in the unit that suits it."""
+    if seconds < 10:
+        return f"{seconds:.2g} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.1f} min"
+    return f"{seconds / 3600:.1f} h"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """Quote the first few names and count the rest."""
+    listed = list(names)
+    text = ", ".join(f'"{name}"' for name in listed[:most])
+    return text if len(listed) <= most else f"{text} and {len(listed) - most:,} more"

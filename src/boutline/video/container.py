@@ -1,0 +1,74 @@
+"""Opening a video file, and nothing that it points to."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from boutline.core.errors import InputError
+
+SUFFIXES = frozenset(
+    ".3gp .asf .avi .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mkv .mod .mov .mp4 .mpeg .mpg "  # noqa: SIM905
+    ".mts .ogg .ogv .tod .ts .vob .webm .wmv".split()
+)
+
+# Left alone, FFmpeg follows playlists and file lists, even ones named .mp4.
+ONLY_THIS_FILE = {
+    "format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf,ogg,gif,flv,h264,hevc",
+    "protocol_whitelist": "file",
+}
+
+
+class UnreadableVideoError(InputError):
+    """A file gives no usable frame. `reason` says why, without the path."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.reason = reason
+
+
+def open_video(path: Path) -> InputContainer:
+    """Open a container for reading."""
+    if not path.is_file():
+        raise UnreadableVideoError(path, "there is no such file. Check the path and the drive.")
+    if path.stat().st_size == 0:
+        raise UnreadableVideoError(path, "the file is empty. Copy it from the card again.")
+    try:
+        # In a relative name, FFmpeg would take what precedes a colon for a protocol.
+        return av.open(
+            str(path.absolute()), metadata_errors="replace", container_options=ONLY_THIS_FILE
+        )
+    except PermissionError as error:
+        raise UnreadableVideoError(path, "you lack permission to read it.") from error
+    except av.FFmpegError as error:
+        reason = (
+            "it is not a video in a supported container, or the camera stopped before finishing "
+            "it. Copy it from the card again, or leave it out."
+        )
+        raise UnreadableVideoError(path, reason) from error
+
+
+def claimed_duration_s(path: Path) -> float:
+    """Return the header's duration, or 0. It can be wrong, so it serves progress bars only."""
+    try:
+        with open_video(path) as container:
+            return max(container.duration or 0, 0) / av.time_base
+    except UnreadableVideoError:
+        return 0.0
+
+
+def find_videos(folder: Path) -> Iterator[Path]:
+    """Yield the videos at any depth, in name order, without hidden files and macOS sidecars."""
+    visited = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "$")))
+        for name in sorted(files):
+            if Path(name).suffix.lower() in SUFFIXES and not name.startswith("."):
+                yield Path(parent, name)

@@ -1,0 +1,172 @@
+"""Decoding a file in order, and giving out only the frames that can be trusted."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import cast
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from boutline.core import spans
+from boutline.core.spans import Flags, Spans
+from boutline.video.container import open_video
+from boutline.video.index import VideoIndex, packets
+
+Picture = NDArray[np.uint8]
+
+# A damaged frame comes out after the B-frames built on it, so each waits this many frames.
+HELD_BACK = 4
+
+
+@dataclass
+class Frame:
+    """A decoded frame, shown from `time_s` to `end_s`. Pixels are converted only on request."""
+
+    time_s: float
+    end_s: float
+    _packet: int
+    _decoded: av.VideoFrame
+    _pixel_aspect: Fraction
+    _scaler: VideoReformatter
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height as a player shows them."""
+        width, height = round(self._decoded.width * self._pixel_aspect), self._decoded.height
+        return (height, width) if self._quarter_turns % 2 else (width, height)
+
+    @property
+    def _quarter_turns(self) -> int:
+        return round(self._decoded.rotation / 90)
+
+    def picture(self, width: int, height: int) -> Picture:
+        """Return upright RGB pixels, scaled straight from the decoder's planes."""
+        if self._quarter_turns % 2:
+            width, height = height, width
+        scaled = self._scaler.reformat(
+            self._decoded, width, height, "rgb24", interpolation="AREA", threads=1
+        )
+        picture = np.rot90(scaled.to_ndarray(), self._quarter_turns)
+        matrix = self._decoded.side_data.get("DISPLAYMATRIX")
+        if matrix is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
+            if a * d - b * c < 0:
+                picture = picture[::-1]
+        return np.ascontiguousarray(picture, dtype=np.uint8)
+
+
+class _Damage:
+    """Which packets are spoilt. Damage spreads to every frame until the next key frame."""
+
+    def __init__(self, index: VideoIndex) -> None:
+        self.index = index
+        self.key_packets = np.flatnonzero(index.keys)
+        self.stretch = np.cumsum(index.keys) - 1
+        self.first_bad: dict[int, int] = {}
+        for packet in np.flatnonzero(index.corrupt):
+            self.mark(int(packet))
+
+    def mark(self, packet: int) -> None:
+        stretch = self.stretch[packet]
+        self.first_bad[stretch] = min(packet, self.first_bad.get(stretch, packet))
+
+    def spoils(self, packet: int) -> bool:
+        stretch = self.stretch[packet]
+        starts_s = self.index.starts_s
+        # Frames shown before their key frame are built on the stretch before it.
+        leading = starts_s[packet] < starts_s[self.key_packets[stretch]]
+        return bool(
+            packet >= self.first_bad.get(stretch, packet + 1)
+            or (leading and stretch - 1 in self.first_bad)
+        )
+
+    def near(self, packet: int) -> bool:
+        return self.stretch[packet] in self.first_bad or self.stretch[packet] + 1 in self.first_bad
+
+
+def read_frames(index: VideoIndex, wanted: Spans | None = None) -> Iterator[Frame]:
+    """Yield the intact frames in time order. What is damaged is left out, never replaced.
+
+    With `wanted`, stretches far from that time are passed over without being decoded. Nothing
+    seeks, since seeking returns wrong frames in several containers that cameras use.
+    """
+    damage = _Damage(index)
+    held: deque[Frame] = deque()
+    for frame in _decode(index, damage, _needed(index, damage, wanted)):
+        if held:
+            last = held[-1]
+            if frame.time_s <= last.time_s:
+                continue
+            # A packet may give no frame and no error: a second field, or "same as before".
+            if frame.time_s - last.time_s <= index.longest_frame_s and not damage.near(
+                last._packet
+            ):
+                last.end_s = frame.time_s
+        held.append(frame)
+        if len(held) > HELD_BACK:
+            oldest = held.popleft()
+            if not damage.spoils(oldest._packet):
+                yield oldest
+    yield from (frame for frame in held if not damage.spoils(frame._packet))
+
+
+def _needed(index: VideoIndex, damage: _Damage, wanted: Spans | None) -> Flags:
+    if wanted is None:
+        return np.ones(len(index.keys), dtype=bool)
+    hit = damage.stretch[spans.contains(spans.widen(wanted, index.longest_frame_s), index.starts_s)]
+    return np.isin(damage.stretch, np.r_[hit - 1, hit])
+
+
+def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame]:
+    scaler = VideoReformatter()
+    slot = -1
+    with open_video(index.path) as container:
+        stream = cast(VideoStream, container.streams[index.stream])
+        # Frame threads drop the last frames of a cut file and hide its errors.
+        stream.thread_type = "SLICE"
+        aspect = stream.sample_aspect_ratio or Fraction(1)
+        pictures = (packet for packet in packets(container, stream) if packet.size)
+        numbered = zip(range(np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False)
+        for decoded in _run_decoder(stream, numbered, needed, damage):
+            packet = decoded.pts
+            if packet is None or not 0 <= packet < len(needed):
+                continue
+            if decoded.is_corrupt:
+                damage.mark(packet)
+            if index.in_display_order:
+                slot = max(slot + 1, int(damage.key_packets[damage.stretch[packet]]))
+            else:
+                slot = packet
+            if slot < len(needed) and not index.hidden[slot]:
+                start_s, end_s = float(index.starts_s[slot]), float(index.ends_s[slot])
+                yield Frame(start_s, end_s, packet, decoded, aspect, scaler)
+
+
+def _run_decoder(
+    stream: VideoStream,
+    numbered: Iterator[tuple[int, "av.Packet[VideoStream]"]],
+    needed: Flags,
+    damage: _Damage,
+) -> Iterator[av.VideoFrame]:
+    decoder = stream.codec_context
+    for number, packet in numbered:
+        if not needed[number]:
+            continue
+        # The decoder hands pts on to the frame, which so tells us the packet it came from.
+        packet.pts = packet.dts = number
+        try:
+            yield from decoder.decode(packet)
+            if number + 1 == len(needed) or not needed[number + 1]:
+                yield from decoder.decode(None)
+                decoder.flush_buffers()
+        except av.FFmpegError:
+            damage.mark(number)
+    try:
+        yield from decoder.decode(None)
+    except av.FFmpegError:
+        return

@@ -1,0 +1,194 @@
+"""When each frame of a file is shown, measured from its packets without decoding them."""
+
+import hashlib
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from boutline.core import spans
+from boutline.core.spans import Flags, Floats, Spans
+from boutline.video.container import UnreadableVideoError, open_video
+
+# A longer wait for the next frame is a gap in the recording, not a slow frame rate.
+GAP_FRAMES = 3.5
+GAP_S = 0.25
+# MPEG streams whose clock leaps this far were joined or restarted, not paused.
+CLOCK_LEAP_S = 60.0
+SHORT_READ_S = 0.5
+STORED_FIELDS = 7
+
+
+@dataclass(frozen=True)
+class VideoIndex:
+    """One entry for each packet that holds a picture, in stored order.
+
+    With `in_display_order`, the container has no presentation times: the times are then those of
+    the first, second, third frame that the decoder puts out.
+    """
+
+    path: Path
+    stream: int
+    starts_s: Floats
+    ends_s: Floats
+    keys: Flags
+    corrupt: Flags
+    hidden: Flags
+    in_display_order: bool
+    longest_frame_s: float
+    fingerprint: str
+    missing_s: float
+    remark: str
+
+    @property
+    def filmed(self) -> Spans:
+        """The time for which the file stores frames, damaged or not."""
+        return spans.merge(np.column_stack([self.starts_s, self.ends_s])[~self.hidden])
+
+    @property
+    def duration_s(self) -> float:
+        """From the first frame to the end of the last."""
+        return float(self.ends_s[~self.hidden].max())
+
+
+def packets(container: InputContainer, *streams: VideoStream) -> Iterator["av.Packet[Any]"]:
+    """Yield packets for as long as the container can be read."""
+    try:
+        yield from container.demux(*streams)
+    except (av.FFmpegError, IndexError):
+        # PyAV raises IndexError when damage makes a new stream appear. Either way the file ends
+        # here, and the comparison with its header reports the loss.
+        return
+
+
+def index_video(path: Path) -> VideoIndex:
+    """Read through a file once. The cost is that of copying it."""
+    with open_video(path) as container:
+        videos = {
+            stream.index: stream
+            for stream in container.streams.video
+            if not stream.disposition & Disposition.attached_pic and stream.codec_context
+        }
+        stored: dict[int, array[float]] = defaultdict(lambda: array("d"))
+        first_s, last_s = 0.0, 0.0
+        for packet in packets(container):
+            tick = float(packet.time_base or 0)
+            pts, dts = (math.nan if t is None else t * tick for t in (packet.pts, packet.dts))
+            lasts_s = (packet.duration or 0) * tick
+            first_s, last_s = min(first_s, pts), max(last_s, pts + lasts_s)
+            if packet.stream_index in videos and (packet.size or packet.pts is not None):
+                flags = packet.is_keyframe, packet.is_corrupt, packet.is_discard, not packet.size
+                stored[packet.stream_index].extend((pts, dts, lasts_s, *flags))
+        if not stored:
+            raise UnreadableVideoError(path, "it holds no video. Leave it out.")
+        # A thumbnail can come first, and can be the stream that FFmpeg calls the best.
+        stream = videos[max(stored, key=lambda at: len(stored[at]))]
+        shortfall_s = (container.duration or 0) / av.time_base - (last_s - first_s)
+        table = np.array(stored[stream.index]).reshape(-1, STORED_FIELDS)
+        return _build(path, container.format.name, stream, table, shortfall_s)
+
+
+def _build(
+    path: Path, layout: str, stream: VideoStream, table: Floats, shortfall_s: float
+) -> VideoIndex:
+    repeats_s = table[table[:, 6] > 0, 0]
+    table = table[table[:, 6] == 0]
+    pts, dts, lasts_s = table[:, :3].T
+    keys, corrupt, hidden = table[:, 3:6].T > 0
+    if hidden.all():
+        raise UnreadableVideoError(path, "it holds no frames. Leave it out.")
+    keys[0] = True
+
+    raw = layout in ("h264", "hevc")
+    in_display_order = raw or layout == "avi" or bool(np.isnan(pts).any())
+    if raw or np.isnan(dts if in_display_order else pts).all():
+        lasts_s = np.full(len(table), 1 / _declared_rate(path, stream))
+        times_s = np.arange(len(table)) * lasts_s
+    else:
+        times_s = _filled(dts) if in_display_order else pts.copy()
+
+    remark = ""
+    if layout in ("mpegts", "mpeg") and len(table) > 2:
+        leaps = _mend_clock(times_s, _filled(dts))
+        for at in leaps:
+            # The packet counters restart with the clock, which FFmpeg takes for damage.
+            corrupt[max(at - 2, 0) : at + 1] = False
+            remark = "Its clock restarts; the parts are taken to follow each other directly."
+    zero_s = times_s[~hidden].min()
+    times_s -= zero_s
+
+    # An empty packet repeats the frame before it, so it only makes that frame last longer.
+    shown_s = np.unique(np.r_[times_s[~hidden], repeats_s - zero_s])
+    usual_s = float(np.median(np.diff(shown_s))) if len(shown_s) > 1 else lasts_s.max() or 0.04
+    longest_s = max(GAP_S, GAP_FRAMES * usual_s)
+    filmed = spans.merge(np.column_stack([shown_s, shown_s + longest_s]))
+    filmed[:, 1] -= longest_s - usual_s
+    pictures_s = np.r_[np.unique(times_s[~hidden]), np.inf]
+    ends_s = np.minimum(
+        pictures_s[np.searchsorted(pictures_s, times_s, "right")],
+        filmed[spans.locate(filmed, times_s), 1],
+    )
+
+    # MPEG and raw streams have no duration in a header: FFmpeg's is an estimate.
+    short = shortfall_s > max(SHORT_READ_S, longest_s) and not raw and "mpeg" not in layout
+    if short and layout == "avi" and not corrupt[-1]:
+        # Cameras get an AVI's frame count wrong, and a cut AVI ends in a broken packet.
+        remark, short = f"Its header claims {shortfall_s:.1f} s more than it holds.", False
+    with path.open("rb") as file:
+        fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
+    return VideoIndex(
+        path=path,
+        stream=stream.index,
+        starts_s=times_s,
+        ends_s=ends_s,
+        keys=keys,
+        corrupt=corrupt,
+        hidden=hidden,
+        in_display_order=in_display_order and bool(stream.codec_context.has_b_frames),
+        longest_frame_s=longest_s,
+        fingerprint=fingerprint,
+        missing_s=shortfall_s if short else 0.0,
+        remark=remark,
+    )
+
+
+def _declared_rate(path: Path, stream: VideoStream) -> float:
+    # The stream's own average and guessed rates are an invented 25 here.
+    rate = stream.codec_context.framerate
+    if not rate:
+        reason = (
+            "it has neither timestamps nor a frame rate. Wrap it in an MP4 at the rate "
+            "it was filmed at, such as: ffmpeg -r 30 -i FILE -c copy FILE.mp4"
+        )
+        raise UnreadableVideoError(path, reason)
+    return float(rate)
+
+
+def _filled(times_s: Floats) -> Floats:
+    """Give unstamped packets the times between, or in step with, their neighbors'."""
+    at = np.arange(len(times_s))
+    known = np.flatnonzero(~np.isnan(times_s))
+    if len(known) < 2:
+        return np.nan_to_num(times_s)
+    step_s = float(np.median(np.diff(times_s[known]) / np.diff(known)))
+    return np.interp(at, known, times_s[known] - known * step_s) + at * step_s
+
+
+def _mend_clock(times_s: Floats, dts: Floats) -> list[int]:
+    """Close the leaps of a restarted clock in place, and return the packets that follow one."""
+    steps_s = np.diff(dts)
+    usual_s = float(np.median(steps_s))
+    leaps = np.flatnonzero((steps_s < -GAP_S) | (steps_s > max(CLOCK_LEAP_S, 10 * usual_s)))
+    shifts_s = np.zeros(len(times_s))
+    shifts_s[leaps + 1] = usual_s - steps_s[leaps]
+    times_s += np.cumsum(shifts_s)
+    return [int(at) + 1 for at in leaps]
