@@ -1,0 +1,73 @@
+"""The compact data from which the page draws a timeline for each recording."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.scores import Scores
+
+# Score traces are thinned so that the page holds about this many characters of them.
+TRACE_BUDGET = 3_000_000
+MOST_TRACE_POINTS = 4000
+# One character for each point: "A" to "Z" is a score from 0 to 1, and a space is a gap.
+LEVELS = 25
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One recording's predictions, beside its labels if it has any."""
+
+    recording: str
+    group: str
+    duration_s: float
+    scores: Scores
+    found: Bouts
+    truth: Bouts | None
+
+
+def timeline_data(timelines: Sequence[Timeline], names: Sequence[str]) -> list[dict[str, object]]:
+    """Return what the page's script reads. Every bout is kept; only traces are thinned."""
+    samples = sum(len(each.scores.times_s) for each in timelines) * len(names)
+    thinning = max(samples / TRACE_BUDGET, 1)
+    return [
+        {
+            "name": each.recording,
+            "group": each.group,
+            "length": round(each.duration_s, 3),
+            "found": _bouts(each.found, names),
+            "truth": _bouts(each.truth, names) if each.truth else None,
+            "traces": _traces(each, thinning),
+            "differ": _disagreement(each, names),
+        }
+        for each in timelines
+    ]
+
+
+def _bouts(bouts: Bouts, names: Sequence[str]) -> list[list[float]]:
+    return [part.round(2).ravel().tolist() for part in (bouts.observed, *map(bouts.of, names))]
+
+
+def _traces(timeline: Timeline, thinning: float) -> list[str]:
+    scores = timeline.scores
+    step_s = spans.total(scores.observed) / len(scores.times_s) * thinning
+    points = min(math.ceil(timeline.duration_s / step_s - 0.01), MOST_TRACE_POINTS)
+    middles_s = (np.arange(points) + 0.5) * timeline.duration_s / points
+    between = np.column_stack([np.interp(middles_s, scores.times_s, v) for v in scores.values.T])
+    peaks = np.where(spans.contains(scores.observed, middles_s)[:, None], between, -1)
+    # The highest score in each point stands for it, so a brief event survives the thinning.
+    point = np.minimum(scores.times_s / timeline.duration_s * points, points - 1).astype(int)
+    np.maximum.at(peaks, point, scores.values)
+    codes = np.where(peaks < 0, ord(" "), ord("A") + np.rint(peaks * LEVELS)).astype(np.uint8)
+    return [column.tobytes().decode("ascii") for column in codes.T]
+
+
+def _disagreement(timeline: Timeline, names: Sequence[str]) -> int:
+    if timeline.truth is None:
+        return -1
+    truth = timeline.truth.within(timeline.found.observed)
+    found = timeline.found.within(truth.observed)
+    return sum(abs(len(truth.of(name)) - len(found.of(name))) for name in names)

@@ -1,0 +1,79 @@
+"""Sums that say how far one recording's predictions agree with its labels. They add over groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from boutline.analysis.matching import count_matches
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.ethogram import Behavior, Ethogram
+from boutline.core.scores import Scores
+from boutline.core.spans import Floats, Spans
+
+# For measures over time, an instant stands for this long on each side.
+POINT_REACH_S = 0.25
+WHOLE_CLIP = 0.95
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One recording as scored by people, by a model that never saw its group, and by guessing."""
+
+    recording: str
+    group: str
+    truth: Bouts
+    found: Bouts
+    guess: Bouts
+    scores: Scores
+
+
+def time_of(bouts: Bouts, behavior: Behavior) -> Spans:
+    """Return the time that a behavior takes up."""
+    own = bouts.of(behavior.name)
+    if behavior.kind == "state" or not len(own):
+        return own
+    return spans.intersect(spans.widen(own, POINT_REACH_S), bouts.observed)
+
+
+def confusion_labels(ethogram: Ethogram) -> list[int]:
+    """The columns that the confusion matrix compares. A last row and column are for none."""
+    return ethogram.rivals or list(range(len(ethogram.behaviors)))
+
+
+def tally(truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float) -> dict[str, Floats]:
+    """Compare two sets of bouts over the same observed time."""
+    true_time = [time_of(truth, behavior) for behavior in ethogram.behaviors]
+    found_time = [time_of(found, behavior) for behavior in ethogram.behaviors]
+    pairs = [(truth.of(name), found.of(name)) for name in ethogram.names]
+    counts = np.array([(len(a), len(b)) for a, b in pairs], dtype=float)
+    sums = {
+        "observed_s": np.array(spans.total(truth.observed)),
+        "true_s": np.array([spans.total(time) for time in true_time]),
+        "found_s": np.array([spans.total(time) for time in found_time]),
+        "shared_s": np.array([_shared_s(a, b) for a, b in zip(true_time, found_time, strict=True)]),
+        "true": counts[:, 0],
+        "found": counts[:, 1],
+        "miscounted": np.abs(counts[:, 0] - counts[:, 1]),
+        "matched": np.array(
+            [count_matches(a, b, tolerance_s) if len(a) and len(b) else 0.0 for a, b in pairs]
+        ),
+    }
+    rows, columns = (
+        _with_none([time[i] for i in confusion_labels(ethogram)], truth.observed)
+        for time in (true_time, found_time)
+    )
+    confusion_s = np.array([[_shared_s(row, column) for column in columns] for row in rows])
+    clips = np.zeros_like(confusion_s)
+    scored_s = np.array([spans.total(row) for row in rows])
+    if len(ethogram.rivals) > 1 and scored_s[:-1].max() >= WHOLE_CLIP * sums["observed_s"]:
+        clips[scored_s.argmax(), confusion_s.sum(axis=0).argmax()] = 1
+    return sums | {"confusion_s": confusion_s, "scored_s": scored_s, "clips": clips}
+
+
+def _shared_s(a: Spans, b: Spans) -> float:
+    return spans.total(spans.intersect(a, b)) if len(a) and len(b) else 0.0
+
+
+def _with_none(times: list[Spans], observed: Spans) -> list[Spans]:
+    return [*times, spans.subtract(observed, spans.union(*times))]

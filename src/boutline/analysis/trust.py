@@ -1,0 +1,63 @@
+"""A plain sentence on how far each behavior can be trusted."""
+
+from boutline.analysis.metrics import BehaviorMetrics
+from boutline.analysis.uncertainty import Estimate
+from boutline.core.verdict import Verdict
+from boutline.core.wording import counted
+
+LEAST_BOUTS = 10
+LEAST_GROUPS = 3
+GOOD = 0.85
+GOOD_AT_WORST = 0.75
+GOOD_COUNT_ERROR = 0.15
+USABLE = 0.6
+BEYOND_GUESSING = 0.05
+
+
+def judge(metrics: BehaviorMetrics) -> Verdict:
+    """Weigh the held-out figures. "Good" needs the interval's low end, not only the value."""
+    if metrics.groups < 2:
+        where = "only one group" if metrics.groups else "no group"
+        return Verdict(
+            "untested",
+            f"Not tested: it was scored in {where}, so no model could learn it from one group "
+            "and be checked on another. Score it in more groups.",
+        )
+    found = round((metrics.event_recall.value or 0) * metrics.true_bouts)
+    noun = "event" if metrics.kind == "point" else "bout"
+    facts = (
+        f"On footage it never saw, the model found {found:,} of "
+        f"{counted(metrics.true_bouts, f'scored {noun}')} and reported "
+        f"{metrics.predicted_bouts - found:,} that matched none"
+    )
+    if metrics.kind == "state" and metrics.true_s:
+        facts += f"; its total time was {metrics.predicted_s / metrics.true_s:.0%} of the scored"
+    facts += "."
+
+    counts = _level(metrics.event_f1)
+    if counts == 2 and (metrics.count_error.value or 0) > GOOD_COUNT_ERROR:
+        counts = 1
+    time = _level(metrics.f1) if metrics.kind == "state" else counts
+    if counts == time == 0:
+        return Verdict("poor", f"Do not use these numbers unchecked. {facts}")
+    if metrics.true_bouts < LEAST_BOUTS or metrics.groups < LEAST_GROUPS:
+        evidence = f"{counted(metrics.true_bouts, noun)} in {counted(metrics.groups, 'group')}"
+        return Verdict("unsure", f"Too little evidence to rely on: only {evidence}. {facts}")
+    if counts == time == 2:
+        what = "Counts and time budgets" if metrics.kind == "state" else "Counts"
+        return Verdict("good", f"{what} can be used on footage like this. {facts}")
+    if time == 2:
+        advice = "Time budgets can be used, but check the bouts before you count them."
+    elif counts == 2:
+        advice = "Counts can be used, but durations and time budgets are rough."
+    else:
+        advice = f"Useful for finding {noun}s, but check them before you report numbers."
+    return Verdict("check", f"{advice} {facts}")
+
+
+def _level(f1: Estimate) -> int:
+    """0 for poor, 1 for usable with checking, 2 for good."""
+    value, low, baseline = f1.value or 0, f1.low or 0, f1.baseline or 0
+    if value < USABLE or value - baseline < min(BEYOND_GUESSING, (1 - baseline) / 2):
+        return 0
+    return 2 if value >= GOOD and low >= GOOD_AT_WORST else 1

@@ -1,0 +1,80 @@
+"""Intervals that resample whole groups, since frames of one recording are not independent."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boutline.core.spans import Floats
+
+RESAMPLES = 2000
+Z_95 = 1.96
+
+Sums = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure, its 95% interval, its range over groups, and what guessing would score."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    group_min: float | None = None
+    group_median: float | None = None
+    group_max: float | None = None
+    baseline: float | None = None
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    """Divide, with NaN wherever there is nothing to divide by."""
+    divisor = np.asarray(bottom, dtype=np.float64)
+    return np.asarray(np.asarray(top) / np.where(divisor > 0, divisor, np.nan))
+
+
+def mean_of_known(values: Floats) -> Floats:
+    """Average over the last axis, leaving out NaN."""
+    return ratio(np.nansum(values, axis=-1), (~np.isnan(values)).sum(axis=-1))
+
+
+def wilson(share: float, trials: float) -> tuple[float, float]:
+    """Return the 95% score interval of a proportion."""
+    spread = Z_95 * np.sqrt(max(share * (1 - share), 0) / trials + Z_95**2 / (4 * trials**2))
+    middle, scale = share + Z_95**2 / (2 * trials), 1 + Z_95**2 / trials
+    return max((middle - spread) / scale, 0.0), min((middle + spread) / scale, 1.0)
+
+
+def _plain(number: ArrayLike) -> float | None:
+    value = float(np.asarray(number))
+    return None if np.isnan(value) else round(value, 4)
+
+
+class Resampler:
+    """Holds sums for each group, and works out any figure that is a function of them."""
+
+    def __init__(self, by_group: Sums, baseline: Sums) -> None:
+        groups = len(next(iter(by_group.values())))
+        draws = np.random.default_rng(0).multinomial(groups, [1 / groups] * groups, RESAMPLES)
+        self.by_group = by_group
+        self.totals = {name: sums.sum(axis=0) for name, sums in by_group.items()}
+        self.baseline = {name: sums.sum(axis=0) for name, sums in baseline.items()}
+        self.resampled = {name: np.tensordot(draws, sums, 1) for name, sums in by_group.items()}
+
+    def estimate(
+        self, figure: Callable[[Sums], Floats], trials: float, *, is_error: bool = False
+    ) -> Estimate:
+        """`trials` is the number of bouts or clips behind the figure.
+
+        Resampling gives no width when every group agrees, as after five perfect bouts. So the
+        interval is never narrower than that of a proportion from so many independent trials.
+        """
+        value = float(figure(self.totals))
+        if np.isnan(value):
+            return Estimate(None)
+        low, high = np.nanquantile(figure(self.resampled), [0.025, 0.975])
+        if trials and not (is_error and value > 1):
+            least_low, least_high = wilson(value, trials)
+            low, high = min(low, least_low), max(high, least_high)
+        spread = np.nanquantile(figure(self.by_group), [0, 0.5, 1])
+        return Estimate(*map(_plain, (value, low, high, *spread, figure(self.baseline))))

@@ -1,0 +1,1 @@
+"""The files that people give us and get back, one module for each."""

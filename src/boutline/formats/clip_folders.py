@@ -1,0 +1,26 @@
+"""Labels given by sorting clips into one folder for each behavior."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from boutline.core.bouts import Label
+from boutline.core.errors import InputError, refuse_all
+
+
+def read_clip_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
+    """Label each video throughout with the name of the folder directly under `root`."""
+    labels, problems = [], []
+    for video in videos:
+        behavior, *rest = video.relative_to(root).parts
+        if not rest:
+            problems.append(f"{video} is in no behavior's folder. Move it into one, or elsewhere.")
+        labels.append(Label(str(video.absolute()), behavior, 0.0, math.inf, str(video)))
+    refuse_all(problems)
+    if len({label.behavior for label in labels}) < 2:
+        raise InputError(
+            f"{root} is a folder, so it is read as clips sorted into one folder for each behavior, "
+            "but it has fewer than two folders with video. Give the folder that holds the "
+            "behaviors' folders, or a bout table."
+        )
+    return labels

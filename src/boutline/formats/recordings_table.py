@@ -1,0 +1,78 @@
+"""The recordings table: which files there are, and how they belong together."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from boutline.core.errors import InputError, refuse_all
+from boutline.core.recording import Chapter, Recording, name_key
+from boutline.formats.table import Row, Table, read_table
+
+STRUCTURE = ("file", "recording", "group")
+MEASURED = ("duration_s", "frames", "width", "height", "status", "problem")
+
+
+def read_recordings_table(path: Path) -> list[Recording]:
+    """Read the recordings in the order of their first rows."""
+    table = read_table(path, ("file",))
+    if not table.rows:
+        raise InputError(f"{path} lists no files. `boutline scan` writes a table for a folder.")
+    rows_of: dict[str, list[Row]] = {}
+    first_row: dict[str, int] = {}
+    problems = []
+    for row in table.rows:
+        file = row.cells["file"] = row.cells["file"].replace("\\", "/")
+        if not file:
+            problems.append(f"{table.place(row)}: file is empty. Fill it in, or delete the row.")
+        elif (earlier := first_row.setdefault(os.path.normpath(file), row.number)) != row.number:
+            problems.append(f'{table.place(row)}: "{file}" is also in row {earlier}. Delete one.')
+        rows_of.setdefault(row.cells.get("recording") or file, []).append(row)
+    # "Site A" and "site a" must be one group, or each would be in the other's training data.
+    spellings: dict[str, str] = {}
+    recordings = []
+    for name, rows in rows_of.items():
+        groups = {
+            spellings.setdefault(name_key(group), group)
+            for row in rows
+            if (group := row.cells.get("group"))
+        }
+        if len(groups) > 1:
+            problems.append(
+                f'{table.place(rows[-1])}: the chapters of "{name}" are in different groups. '
+                "Give them one group, or different recording names."
+            )
+        if not groups and spellings:
+            problems.append(
+                f"{table.place(rows[0])}: group is empty, but rows above have one. Fill it in: "
+                "repeat the group above, or use a new name if the recording stands alone."
+            )
+        chapters = tuple(Chapter(r.cells["file"], path.parent / r.cells["file"]) for r in rows)
+        recordings.append(Recording(name, chapters, min(groups, default=name), _own(table, rows)))
+    refuse_all(problems)
+    return recordings
+
+
+def _own(table: Table, rows: list[Row]) -> dict[str, str]:
+    return {
+        heading: next((row.cells[key] for row in rows if row.cells[key]), "")
+        for key, heading in table.headings.items()
+        if key not in STRUCTURE + MEASURED
+    }
+
+
+def relative_name(file: Path, folder: Path) -> str:
+    """Return the path that leads from a table's folder to a file."""
+    try:
+        real = file.parent.resolve() / file.name
+        if file.absolute().is_relative_to(folder.absolute()) and ".." not in file.parts:
+            return file.absolute().relative_to(folder.absolute()).as_posix()
+        return Path(os.path.relpath(real, folder.resolve())).as_posix()
+    except ValueError:
+        # On Windows, no relative path leads to another drive.
+        return file.absolute().as_posix()
+
+
+def single_files(videos: Iterable[Path], folder: Path) -> list[Recording]:
+    """Make each video a recording and a group of its own, named by its path from `folder`."""
+    names = ((relative_name(video, folder), video) for video in videos)
+    return [Recording(name, (Chapter(name, video),), name) for name, video in names]
