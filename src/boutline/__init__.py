@@ -1,0 +1,51 @@
+"""From field video and some scored minutes to validated bouts, rates and time budgets."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from boutline.core.errors import InputError
+    from boutline.core.machine import Machine
+    from boutline.formats.scores_file import read_scores
+    from boutline.pipeline.demo import demo
+    from boutline.pipeline.evaluate import Evaluation, evaluate
+    from boutline.pipeline.predict import Prediction, predict
+    from boutline.pipeline.run import Run, run
+    from boutline.pipeline.scan import scan
+    from boutline.pipeline.train import Training, train
+
+__all__ = [
+    "Evaluation",
+    "InputError",
+    "Machine",
+    "Prediction",
+    "Run",
+    "Training",
+    "demo",
+    "evaluate",
+    "predict",
+    "read_scores",
+    "run",
+    "scan",
+    "train",
+]
+
+_HOMES = {
+    "Evaluation": "pipeline.evaluate",
+    "InputError": "core.errors",
+    "Machine": "core.machine",
+    "Prediction": "pipeline.predict",
+    "Run": "pipeline.run",
+    "Training": "pipeline.train",
+    "read_scores": "formats.scores_file",
+}
+
+if not TYPE_CHECKING:
+    # Each name is imported when first used, since torch takes seconds to load.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'boutline' has no attribute {name!r}")
+        return getattr(import_module(f"boutline.{_HOMES.get(name, f'pipeline.{name}')}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -94,7 +94,9 @@ def cut_bouts(scores: Scores, ethogram: Ethogram, rule: BoutRule) -> Bouts:
                 found[behavior.name].append(states_above(stretch, values - cut.threshold))
         if contest:
             nothing = np.full(len(stretch.times_s), -np.inf if rule.exhaustive else 0.0)
-            for name, won in zip(contest, _contest(stretch, [*contest.values(), nothing]), strict=False):
+            for name, won in zip(
+                contest, _contest(stretch, [*contest.values(), nothing]), strict=False
+            ):
                 found[name].append(won)
     return Bouts(scores.observed, {name: spans.union(*parts) for name, parts in found.items()})
 

@@ -179,7 +179,9 @@ def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetric
         always = (common, 1.0, 2 * common / (1 + common))
         precision, recall, f1 = (
             replace(estimate, baseline=round(baseline, 4))
-            for estimate, baseline in zip(three("shared_s", "true_s", "found_s"), always, strict=True)
+            for estimate, baseline in zip(
+                three("shared_s", "true_s", "found_s"), always, strict=True
+            )
         )
     return BehaviorMetrics(
         kind=kind,

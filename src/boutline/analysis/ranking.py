@@ -19,10 +19,11 @@ def ranked_counts(values: Floats, positive: Flags, group: Ints, groups: int) -> 
         shares = np.arange(MOST_STEPS) / MOST_STEPS
         steps = np.unique(np.quantile(values[positive], shares, method="lower"))
     step = len(steps) - np.searchsorted(steps, values, "right")
-    counts = np.zeros((groups, 2, len(steps) + 1))
-    np.add.at(counts, (group, 0, step), positive)
-    np.add.at(counts, (group, 1, step), 1)
-    return counts
+    cell, cells = group * (len(steps) + 1) + step, groups * (len(steps) + 1)
+    counts = [
+        np.bincount(own, minlength=cells).reshape(groups, -1) for own in (cell[positive], cell)
+    ]
+    return np.stack(counts, axis=1, dtype=np.float64)
 
 
 def average_precision(counts: Floats) -> Floats:

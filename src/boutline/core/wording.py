@@ -1,5 +1,6 @@
 """How counts, lengths of time and lists of names are put to people."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -24,3 +25,8 @@ def some(names: Iterable[str], most: int = 5) -> str:
     listed = list(names)
     text = ", ".join(f'"{name}"' for name in listed[:most])
     return text if len(listed) <= most else f"{text} and {len(listed) - most:,} more"
+
+
+def printable(text: str) -> str:
+    """Keep a name from a user's file from steering the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)

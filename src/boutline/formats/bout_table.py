@@ -64,12 +64,13 @@ def bout_frame(
 ) -> pd.DataFrame:
     """Lay out predicted bouts, each with its mean score, after their `observed` rows."""
     rows: list[tuple[str, str, float, float, float | None]] = []
+    slack_s = spans.as_spans([-spans.EPSILON_S, spans.EPSILON_S])
     for name, found in bouts.items():
         rows += [(name, OBSERVED, start, end, None) for start, end in found.observed]
         times_s, values = scores[name].times_s, scores[name].values
         own = []
         for column, behavior in enumerate(behaviors):
-            edges = times_s.searchsorted(found.of(behavior) + [-spans.EPSILON_S, spans.EPSILON_S])
+            edges = times_s.searchsorted(found.of(behavior) + slack_s)
             for (start, end), (first, last) in zip(found.of(behavior), edges, strict=True):
                 # A bout between two samples takes the score of both.
                 rows_in = slice(first, last) if last > first else slice(max(first - 1, 0), last + 1)

@@ -9,13 +9,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
-from boutline.core.recipe import Recipe
+from boutline.core.recipe import DEFAULT_RECIPE, Recipe
 from boutline.core.recording import name_key
 from boutline.core.wording import some
 
 Settings = TypeVar("Settings", bound=BaseModel)
-
-DEFAULT_RECIPE = "quick"
 
 
 class _Declared(BaseModel):
@@ -50,7 +48,9 @@ def _validated(kind: type[Settings], values: dict[str, Any], source: object) -> 
         raise InputError("\n".join(lines)) from error
 
 
-def read_recipe(name_or_path: str | Path) -> Recipe:
+def read_recipe(
+    name_or_path: str | Path, backbone: str | Path | None = None, stride_s: float | None = None
+) -> Recipe:
     """Load a shipped recipe by name, or a file. Either need state only what differs from quick."""
     folder = Path(str(resources.files("boutline") / "recipes"))
     shipped = {path.stem: path for path in folder.glob("*.toml")}
@@ -63,7 +63,12 @@ def read_recipe(name_or_path: str | Path) -> Recipe:
     for key, value in _read_toml(path).items():
         both_sections = isinstance(value, dict) and isinstance(values.get(key), dict)
         values[key] = values[key] | value if both_sections else value
-    return _validated(Recipe, values, path)
+    values = _validated(Recipe, values, path).model_dump()
+    if backbone is not None:
+        values["backbone"]["name"] = str(backbone)
+    if stride_s is not None:
+        values["frames"]["stride_s"] = stride_s
+    return _validated(Recipe, values, "The options")
 
 
 def read_ethogram(path: Path) -> Ethogram:

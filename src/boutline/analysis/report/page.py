@@ -42,6 +42,7 @@ class Report:
     notes: Sequence[str] = ()
     failures: Sequence[str] = ()
     summary: pd.DataFrame | None = None
+    evaluation: str | None = None
     metrics: Metrics | None = None
     held_out: Sequence[HeldOut] = field(default=())
 

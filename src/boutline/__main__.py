@@ -1,0 +1,3 @@
+from boutline.cli.main import main
+
+main()

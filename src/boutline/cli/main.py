@@ -1,0 +1,164 @@
+"""The commands. Each passes its arguments to the function of the same name."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import boutline
+from boutline.cli import options as o
+from boutline.core.errors import InputError
+from boutline.core.machine import Machine
+from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.core.wording import counted, printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"boutline {version('boutline')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _about(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """From field video and some scored minutes to bouts, rates and time budgets."""
+
+
+@app.command()
+def run(
+    footage: o.Footage,
+    labels: o.Labels,
+    out: o.Out,
+    recipe: o.Recipe = DEFAULT_RECIPE,
+    group_by: o.GroupBy = "group",
+    ethogram: o.Ethogram = None,
+    stride: o.Stride = None,
+    backbone: o.Backbone = None,
+    scores_table: o.ScoresTable = False,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    cache: o.Cache = None,
+    cache_gb: o.CacheGb = Machine.cache_gb,
+    quiet: o.Quiet = False,
+) -> None:
+    """The main job: evaluate, train, predict all the footage, and report."""
+    result = boutline.run(
+        footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
+        backbone=backbone, stride_s=stride, scores_table=scores_table,
+        machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
+
+
+@app.command()
+def demo(
+    out: o.Out = Path("boutline-demo"),
+    backbone: o.Backbone = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    cache: o.Cache = None,
+    cache_gb: o.CacheGb = Machine.cache_gb,
+    quiet: o.Quiet = False,
+) -> None:
+    """Draw footage of turtles that come up to breathe, and do `run` on it."""
+    machine = Machine(device, precision, cache, cache_gb)
+    _finish(boutline.demo(out, backbone=backbone, machine=machine, quiet=quiet).failures)
+
+
+@app.command()
+def scan(
+    footage: o.Footage,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The table to write or update.")],
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Do not decode. Faster, but misses garbled pictures.")
+    ] = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """List the footage in a recordings table, with what is damaged."""
+    table = boutline.scan(footage, out, quick=quick, quiet=quiet)
+    _finish(table["file"][table["status"] == "unreadable"].tolist())
+
+
+def _add_learning_command(name: str, summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(
+        footage: o.Footage,
+        labels: o.Labels,
+        out: o.Out,
+        recipe: o.Recipe = DEFAULT_RECIPE,
+        group_by: o.GroupBy = "group",
+        ethogram: o.Ethogram = None,
+        stride: o.Stride = None,
+        backbone: o.Backbone = None,
+        device: o.Device = "auto",
+        precision: o.Precision = "auto",
+        cache: o.Cache = None,
+        cache_gb: o.CacheGb = Machine.cache_gb,
+        quiet: o.Quiet = False,
+    ) -> None:
+        result = getattr(boutline, name)(
+            footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
+            backbone=backbone, stride_s=stride,
+            machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+        )  # fmt: skip
+        _finish(result.failures)
+
+
+_add_learning_command("evaluate", "Measure accuracy on groups that the model never saw.")
+_add_learning_command("train", "Train a model on everything that is labelled.")
+
+
+@app.command()
+def predict(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A folder that `train` or `run` wrote.")
+    ],
+    footage: o.Footage,
+    out: o.Out,
+    backbone: o.Backbone = None,
+    scores_table: o.ScoresTable = False,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    cache: o.Cache = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Apply a model to footage: bouts, a summary and a report."""
+    result = boutline.predict(
+        model, footage, out, backbone=backbone, scores_table=scores_table,
+        machine=Machine(device, precision, cache), quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
+
+
+def _finish(failures: Sequence[str]) -> None:
+    if failures:
+        raise InputError(f"{counted(len(failures), 'file')} could not be read. The rest was done.")
+
+
+def main() -> None:
+    """Run a command. What the user can mend is said in a sentence, without a traceback."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log file on Windows cannot hold every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="boutline")
+    except InputError as error:
+        sys.exit(f"Error: {printable(str(error))}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(
+            f"Error: {printable(where)}{error.strerror or error}. Check that the drive is "
+            "connected, has room, and may be used by you."
+        )

@@ -1,0 +1,76 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from boutline.core import machine
+
+LEARNING, COMPUTER = "Learning", "Computer"
+
+Footage = Annotated[
+    Path,
+    Argument(metavar="FOOTAGE", help="A video, a folder of videos, or a recordings table."),
+]
+Labels = Annotated[
+    list[Path],
+    Argument(
+        metavar="LABELS...", help="Bout tables, or clips sorted into a folder for each behavior."
+    ),
+]
+Out = Annotated[Path, Option("--out", "-o", help="The folder to write to.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only problems.")]
+ScoresTable = Annotated[
+    bool, Option("--scores-table", help="Also write every score to scores.csv.")
+]
+
+Recipe = Annotated[
+    str, Option(help="A recipe's name, or a TOML file of your own.", rich_help_panel=LEARNING)
+]
+GroupBy = Annotated[
+    str,
+    Option(
+        metavar="COLUMN",
+        help="The column of the recordings table whose groups are held out whole.",
+        rich_help_panel=LEARNING,
+    ),
+]
+Ethogram = Annotated[
+    Path | None,
+    Option(help="A TOML file that declares the behaviors.", rich_help_panel=LEARNING),
+]
+Stride = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        help="The time between the frames looked at, in place of the recipe's.",
+        rich_help_panel=LEARNING,
+    ),
+]
+Backbone = Annotated[
+    str | None,
+    Option(help="The backbone's folder, or its name on the Hugging Face hub."),
+]
+
+Device = Annotated[
+    machine.Device,
+    Option(envvar="BOUTLINE_DEVICE", help="What runs the backbone.", rich_help_panel=COMPUTER),
+]
+Precision = Annotated[
+    machine.Precision,
+    Option(envvar="BOUTLINE_PRECISION", help="The backbone's numbers.", rich_help_panel=COMPUTER),
+]
+Cache = Annotated[
+    Path | None,
+    Option(envvar="BOUTLINE_CACHE", help="Where tokens are kept.", rich_help_panel=COMPUTER),
+]
+CacheGb = Annotated[
+    float,
+    Option(
+        envvar="BOUTLINE_CACHE_GB",
+        min=0,
+        help="The most disk that tokens may take.",
+        rich_help_panel=COMPUTER,
+    ),
+]

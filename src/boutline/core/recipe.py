@@ -1,0 +1,70 @@
+"""Every setting that changes a result. The defaults stand in recipes/quick.toml."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DEFAULT_RECIPE = "quick"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class FrameSettings(_Section):
+    """Which frames are looked at, and how closely."""
+
+    stride_s: Annotated[float, Field(ge=0.001, le=60)]
+    patches: Annotated[int, Field(ge=4, le=4096)]
+
+
+class BackboneSettings(_Section):
+    """The frozen network, and how many of its tokens are kept."""
+
+    name: Annotated[str, Field(min_length=1)]
+    skip_last_blocks: Annotated[int, Field(ge=0)]
+    grid: Annotated[int, Field(ge=2, le=32)]
+    distinctive: Annotated[int, Field(ge=0, le=1024)]
+
+
+class ViewSettings(_Section):
+    """Altered copies of frames that teach the head to ignore the set-up."""
+
+    per_frame: Annotated[float, Field(ge=0, le=8)]
+    least_per_file: Annotated[int, Field(ge=0, le=1000)]
+    mirror: bool
+    zoom: tuple[Annotated[float, Field(ge=0.25, le=1)], Annotated[float, Field(ge=1, le=4)]]
+    shift: Annotated[float, Field(ge=0, le=0.5)]
+    turn_degrees: Annotated[float, Field(ge=0, le=180)]
+    light: Annotated[float, Field(ge=0, le=2)]
+
+
+class HeadSettings(_Section):
+    """The part that is trained."""
+
+    attention_heads: Annotated[int, Field(ge=1)]
+    neighbors: Annotated[int, Field(ge=1, le=25)]
+    least_steps: Annotated[int, Field(ge=1, le=5000)]
+    most_steps: Annotated[int, Field(ge=1, le=5000)]
+    batch: Annotated[int, Field(ge=2, le=256)]
+    learning_rate: Annotated[float, Field(gt=0, le=1)]
+    weight_decay: Annotated[float, Field(ge=0, le=100)]
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class BoutSettings(_Section):
+    """How predicted bouts are compared with scored ones."""
+
+    tolerance_s: Annotated[float, Field(gt=0, le=600)]
+
+
+class Recipe(_Section):
+    """One way through the pipeline. `name` is for people; no code looks at it."""
+
+    name: str
+    frames: FrameSettings
+    backbone: BackboneSettings
+    views: ViewSettings
+    head: HeadSettings
+    bouts: BoutSettings

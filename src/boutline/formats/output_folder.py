@@ -1,0 +1,99 @@
+"""A folder of results. boutline.json says what it holds, so only our own files are replaced."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from boutline.core.errors import InputError, refuse_all
+
+RESULTS_FORMAT = 1
+MANIFEST = "boutline.json"
+
+
+class OutputFolder:
+    """Made before any slow work, so that a folder that cannot be used is refused at once."""
+
+    def __init__(self, path: Path, holds: str, names: Sequence[str]) -> None:
+        self.path, self.holds, self.names = path, holds, names
+        nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in {nearest} ({error.strerror}). Give another folder with -o."
+            ) from error
+        refuse_all(self._obstacles())
+
+    def _obstacles(self) -> list[str]:
+        manifest = read_manifest(self.path)
+        if manifest and manifest["holds"] != self.holds:
+            return [f"{self.path} holds {manifest['holds']}. Give another folder with -o."]
+        ours = manifest["files"] if manifest else {}
+        return [
+            f"{path} was edited, or is not boutline's, and would be overwritten. "
+            "Move it, or give another folder with -o."
+            for name in self.names
+            if (path := self.path / name).exists() and ours.get(name) != _digest(path)
+        ]
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield a scratch folder. If the block ends well, its files replace the earlier ones."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=self.path) as name:
+            scratch = Path(name)
+            yield scratch
+            files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}
+            manifest = {
+                "format": RESULTS_FORMAT,
+                "boutline": version("boutline"),
+                "holds": self.holds,
+                "files": files,
+            }
+            (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+            # During a long run, someone may have edited a file or opened it in a spreadsheet.
+            obstacles = self._obstacles() or self._locked()
+            target = (
+                Path(tempfile.mkdtemp(prefix="new-", dir=self.path)) if obstacles else self.path
+            )
+            for file in (*files, MANIFEST):
+                (scratch / file).replace(target / file)
+            if obstacles:
+                raise InputError("\n".join([*obstacles, f"The new results are in {target}."]))
+            for stale in set(self.names) - set(files):
+                (self.path / stale).unlink(missing_ok=True)
+
+    def _locked(self) -> list[str]:
+        for path in (self.path / name for name in self.names):
+            try:
+                if path.exists():
+                    path.open("r+b").close()
+            except PermissionError:
+                return [f"{path} is read-only or open in another program, so it was left alone."]
+        return []
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """Return what a folder says of itself, or None if boutline did not write it."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        return None
+    try:
+        values = json.loads(path.read_bytes())
+        if values["format"] > RESULTS_FORMAT:
+            raise InputError(f"{folder} was written by a newer boutline. Upgrade boutline.")
+        return {"holds": values["holds"], "files": dict(values["files"])}
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"{path} is damaged. Remove it, or use another folder.") from error
+
+
+def _digest(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Backbones, heads, and the tokens that pass between them."""

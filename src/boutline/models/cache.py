@@ -1,0 +1,64 @@
+"""Tokens on disk, named by what they were made from."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from boutline.core.errors import InputError
+from boutline.core.files import replacing
+from boutline.core.machine import Machine
+from boutline.models.tokens import Records
+
+OURS = re.compile(r"[0-9a-f]{32}-\d+\.npy")
+
+
+class TokenCache:
+    """One file for each block of a video. When the budget is full, the longest unused go first."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.folder = (machine.cache or platformdirs.user_cache_path("boutline")) / "tokens"
+        self.budget_bytes = machine.cache_gb * 1e9
+
+    def path(self, key: str, block: int) -> Path:
+        """Say where a block belongs, whether or not it is there."""
+        return self.folder / f"{key}-{block}.npy"
+
+    def make_room(self, wanted: Collection[Path], new_bytes: int) -> None:
+        """Delete other blocks until `new_bytes` more fit, and mark the wanted ones as in use."""
+        stored = [(p, p.stat()) for p in self.folder.glob("*.npy") if OURS.fullmatch(p.name)]
+        excess = sum(stat.st_size for _, stat in stored) + new_bytes - self.budget_bytes
+        for path, stat in sorted(stored, key=lambda entry: entry[1].st_mtime):
+            if path in wanted:
+                os.utime(path)
+            elif excess > 0:
+                path.unlink(missing_ok=True)
+                excess -= stat.st_size
+
+
+def try_block(path: Path) -> Records | None:
+    """Map a block into memory, or return None if it is absent or cut short."""
+    try:
+        records: Records = np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return None
+    return records
+
+
+def read_block(path: Path) -> Records:
+    """Map a block that this run has already stored or seen."""
+    if (records := try_block(path)) is None:
+        raise InputError(
+            f"{path} was removed while in use, perhaps by another run that needed the room. "
+            "Run again, with a larger --cache-gb if several runs share the cache."
+        )
+    return records
+
+
+def write_block(path: Path, records: Records) -> None:
+    """Store a block whole or not at all."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.save(file, records)

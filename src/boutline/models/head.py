@@ -1,0 +1,99 @@
+"""The trained part of a model: three opinions on each moment, and how far each one counts."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from boutline.core import spans
+from boutline.core.errors import InputError
+from boutline.core.recipe import Recipe
+from boutline.core.scores import Scores
+from boutline.core.spans import Ints
+from boutline.models.attentive import AttentiveClassifier
+from boutline.models.classes import Classes
+from boutline.models.motion import MotionClassifier, measure_change
+from boutline.models.tokens import Records, neighbors, unpack, with_margins
+
+OPINIONS = ("look", "context", "motion")
+
+
+class ContextClassifier(nn.Module):
+    """A linear reading of a frame's pooled tokens, their trend, and their surroundings."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(3 * width, classes)
+        nn.init.zeros_(self.linear.weight)
+        self.center = nn.Buffer(torch.zeros(3 * width))
+        self.spread = nn.Buffer(torch.ones(3 * width))
+
+    @staticmethod
+    def features(pooled: Tensor) -> Tensor:
+        """Map (n, steps, width) to (n, 3 * width)."""
+        now = pooled.shape[1] // 2
+        trend = pooled[:, now + 1] - pooled[:, now - 1]
+        return torch.cat([pooled[:, now], trend, pooled.mean(1)], dim=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Return logits."""
+        logits: Tensor = self.linear((features - self.center) / self.spread)
+        return logits
+
+
+class Head(nn.Module):
+    """`look` judges one frame, `context` its neighbors too, and `motion` only what changed.
+
+    They are trained apart. Trained together, the first learns the few places where a rare
+    movement was filmed, and leaves the last nothing to learn.
+    """
+
+    def __init__(self, width: int, classes: Classes, recipe: Recipe) -> None:
+        super().__init__()
+        check_width(width, recipe)
+        self.classes = classes
+        self.grid = recipe.backbone.grid
+        self.reach = recipe.head.neighbors
+        self.look = AttentiveClassifier(width, recipe.head.attention_heads, classes.count)
+        self.context = ContextClassifier(width, classes.count)
+        self.motion = MotionClassifier(2 * self.reach, classes.count)
+        self.say = nn.Buffer(torch.zeros(len(OPINIONS), classes.count))
+        self.bias = nn.Buffer(torch.zeros(classes.count))
+
+    @torch.no_grad()
+    def opinions(self, pooled: Tensor, change: Tensor, around: Ints) -> Tensor:
+        """Return (n, opinions, classes) for the samples whose neighbors `around` indexes."""
+        logits = [
+            self.look.classifier(pooled[around[:, self.reach]]),
+            self.context(self.context.features(pooled[around])),
+            self.motion(change[around[:, 1:]]),
+        ]
+        return self.classes.evidence(torch.stack(logits, dim=1))
+
+    def combine(self, opinions: Tensor) -> Tensor:
+        """Return one score for each behavior."""
+        return self.classes.probabilities((opinions * self.say).sum(1) + self.bias)
+
+    @torch.no_grad()
+    def score(self, blocks: Iterable[Records]) -> Scores:
+        """Score one recording's frames, holding only a block of tokens at a time."""
+        times_s, seen = [np.zeros(0)], []
+        values = [np.zeros((0, self.classes.count - 1), np.float32)]
+        for window, middle in with_margins(blocks, self.reach + 1):
+            tokens, around = unpack(window), neighbors(window["span_s"], self.reach)
+            change = measure_change(tokens, self.grid, around)
+            opinions = self.opinions(self.look.pool(tokens), change, around[middle])
+            values.append(self.combine(opinions).numpy().copy())
+            times_s.append(window["time_s"][middle].copy())
+            seen.append(spans.merge(window["span_s"][middle]))
+        return Scores.over(np.concatenate(times_s), np.concatenate(values), spans.union(*seen))
+
+
+def check_width(width: int, recipe: Recipe) -> None:
+    """Refuse a recipe whose head cannot be built on a backbone."""
+    if width % recipe.head.attention_heads:
+        raise InputError(
+            f"The backbone's tokens are {width} wide, which {recipe.head.attention_heads} "
+            "attention heads do not divide. Set attention_heads under [head] in a recipe file."
+        )

@@ -1,0 +1,1 @@
+"""The commands, as functions: each joins the packages below into one job."""

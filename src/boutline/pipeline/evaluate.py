@@ -1,0 +1,172 @@
+"""`evaluate`: how well a model does on groups that it never saw."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from boutline.analysis.metrics import Metrics, measure
+from boutline.analysis.report.page import OVERALL, Report
+from boutline.analysis.report.timelines import Timeline
+from boutline.analysis.summary import summarize
+from boutline.analysis.tally import HeldOut
+from boutline.analysis.trust import judge
+from boutline.analysis.uncertainty import Estimate
+from boutline.core.machine import Machine
+from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.core.verdict import Verdict
+from boutline.core.wording import counted
+from boutline.formats.bout_table import bout_frame
+from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
+from boutline.formats.settings import read_recipe
+from boutline.pipeline.footage import Problems
+from boutline.pipeline.learning import Labels, Location, Material, prepare
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.results import (
+    RESULT_FILES,
+    describe_recipe,
+    describe_verdicts,
+    write_results,
+)
+from boutline.training.folds import outer_fold_count
+from boutline.training.validation import cross_validate
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Held-out bouts and their summary, and a row of `metrics` for each figure.
+
+    `failures` lists the footage that could not be read, and `notes` what bears on the results.
+    """
+
+    bouts: pd.DataFrame
+    summary: pd.DataFrame
+    metrics: pd.DataFrame
+    verdicts: dict[str, Verdict]
+    failures: list[str]
+    notes: list[str]
+
+
+def evaluate(
+    footage: Location,
+    labels: Labels,
+    out: Location,
+    *,
+    recipe: Location = DEFAULT_RECIPE,
+    group_by: str = "group",
+    ethogram: Location | None = None,
+    backbone: Location | None = None,
+    stride_s: float | None = None,
+    machine: Machine | None = None,
+    quiet: bool = False,
+) -> Evaluation:
+    """Cross-validate, holding out whole groups, and write the results to the folder `out`."""
+    settings, folder = read_recipe(recipe, backbone, stride_s), evaluation_folder(Path(out))
+    problems = Problems(Progress(quiet=quiet))
+    material = prepare(
+        footage,
+        labels,
+        settings,
+        ethogram,
+        group_by,
+        machine or Machine(),
+        problems,
+        to_evaluate=True,
+    )
+    evaluation = evaluate_material(material, folder)
+    problems.progress.say(f"Report: {folder.path / 'report.html'}")
+    return evaluation
+
+
+def evaluation_folder(path: Path) -> OutputFolder:
+    """Check that an evaluation can be written there."""
+    return OutputFolder(path, "an evaluation", (*RESULT_FILES, "metrics.json"))
+
+
+def evaluate_material(material: Material, folder: OutputFolder) -> Evaluation:
+    """Do the work of `evaluate` on tokens that are ready."""
+    study, problems, recipe = material.study, material.problems, material.encoder.recipe
+    with problems.progress.task("Testing on held-out groups", 1) as advance:
+        held_out = cross_validate(material.examples, recipe, advance)
+    metrics = measure(held_out, study.ethogram, recipe.bouts.tolerance_s)
+    verdicts = {name: judge(one) for name, one in metrics.behaviors.items()}
+
+    found = {each.recording: each.found for each in held_out}
+    scores = {each.recording: each.scores for each in held_out}
+    bouts = bout_frame(found, scores, study.ethogram.names)
+    summary = summarize([each.recording for each in study.labelled], found, study.ethogram)
+    stored = {
+        "format": RESULTS_FORMAT,
+        "group_by": study.group_by,
+        "folds": outer_fold_count(metrics.groups),
+        **asdict(metrics),
+        "verdicts": {name: asdict(verdict) for name, verdict in verdicts.items()},
+        "recipe": recipe.model_dump(),
+        "made": material.provenance(),
+        "backbone_frames": material.encoder.backbone.frames_run,
+        "notes": problems.notes,
+        "failures": problems.failures,
+    }
+    with folder.writing() as scratch:
+        write_results(scratch, bouts, summary, _report(material, held_out, metrics, verdicts))
+        text = json.dumps(stored, indent=2, ensure_ascii=False)
+        (scratch / "metrics.json").write_text(text, encoding="utf-8")
+    problems.progress.say(f"{_headline(metrics, study.group_by)}\n{describe_verdicts(verdicts)}")
+    table = _metrics_table(metrics)
+    return Evaluation(bouts, summary, table, verdicts, [*problems.failures], [*problems.notes])
+
+
+def _report(
+    material: Material, held_out: Sequence[HeldOut], metrics: Metrics, verdicts: dict[str, Verdict]
+) -> Report:
+    study, encoder = material.study, material.encoder
+    lengths_s = {each.recording.name: each.parts[-1].end_s for each in study.labelled}
+    folds = outer_fold_count(metrics.groups)
+    return Report(
+        title="Evaluation",
+        lead="Every prediction on this page was made by a model that never saw that recording, "
+        f"nor any other of its {study.group_by}.",
+        ethogram=study.ethogram,
+        verdicts=verdicts,
+        timelines=[
+            Timeline(e.recording, e.group, lengths_s[e.recording], e.scores, e.found, e.truth)
+            for e in held_out
+        ],
+        timelines_lead="Your labels, above the predictions of a model that did not train on them.",
+        method={
+            "Validation": f"{counted(folds, 'fold')} by {study.group_by}. The head, the weighing "
+            "of its opinions, thresholds and smoothing were fitted anew in each, on its training "
+            "part only. Intervals resample whole groups.",
+            **describe_recipe(encoder.recipe, encoder.backbone.weights.source),
+            **material.provenance(),
+        },
+        notes=material.problems.notes,
+        failures=material.problems.failures,
+        metrics=metrics,
+        held_out=held_out,
+    )
+
+
+def _headline(metrics: Metrics, group_by: str) -> str:
+    lines = [f"With whole groups held out (by {group_by}), and 95% intervals:"]
+    for name, (heading, _) in OVERALL.items():
+        one = metrics.overall.get(name)
+        if one and one.value is not None:
+            lines.append(
+                f"  {heading:33}{one.value:.2f} ({one.low:.2f} to {one.high:.2f}); "
+                f"guessing {one.baseline or 0:.2f}"
+            )
+    return "\n".join(lines)
+
+
+def _metrics_table(metrics: Metrics) -> pd.DataFrame:
+    scopes = {"": metrics.overall} | {name: vars(one) for name, one in metrics.behaviors.items()}
+    rows = [
+        {"behavior": behavior, "metric": name, **asdict(value)}
+        for behavior, figures in scopes.items()
+        for name, value in figures.items()
+        if isinstance(value, Estimate)
+    ]
+    return pd.DataFrame(rows)

@@ -1,0 +1,106 @@
+"""From a FOOTAGE argument to recordings, and from a recording's files to one timeline."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from boutline.core import spans
+from boutline.core.errors import InputError
+from boutline.core.recording import Chapter, Recording
+from boutline.core.spans import Spans
+from boutline.core.wording import counted, some
+from boutline.formats.recordings_table import read_recordings_table, single_files
+from boutline.pipeline.progress import Progress
+from boutline.video.container import SUFFIXES, UnreadableVideoError, find_videos
+from boutline.video.health import NO_FRAME, describe_loss
+from boutline.video.index import VideoIndex, index_video
+
+TABLE_NAME = "recordings.csv"
+
+
+def find_recordings(footage: Path, progress: Progress) -> list[Recording]:
+    """Take a video, a folder or a recordings table. A folder's own recordings.csv is heeded."""
+    if not footage.exists():
+        raise InputError(f"{footage}: there is no such file or folder. Check the path.")
+    if footage.is_file():
+        if footage.suffix.lower() in SUFFIXES:
+            return single_files([footage], footage.parent)
+        return read_recordings_table(footage)
+    table = footage / TABLE_NAME
+    listed = read_recordings_table(table) if table.is_file() else []
+    known = {file_key(chapter.path) for recording in listed for chapter in recording.chapters}
+    others = single_files((v for v in find_videos(footage) if file_key(v) not in known), footage)
+    if not listed and not others:
+        raise InputError(f"{footage} holds no video files, at any depth. Check the path.")
+    if listed:
+        progress.say(f"Groups and chapters are taken from {table}.")
+    if listed and others:
+        progress.warn(
+            f"{table} does not list {counted(len(others), 'video')} of its folder "
+            f"({some((other.name for other in others), 3)}). Each is taken as a group of its own."
+        )
+    return listed + others
+
+
+def file_key(path: Path) -> str:
+    """Return the same text for any two ways of writing one file's path."""
+    return os.path.normcase(path.parent.resolve() / path.name)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A readable chapter, and where it starts in its recording."""
+
+    chapter: Chapter
+    index: VideoIndex
+    offset_s: float
+
+    @property
+    def end_s(self) -> float:
+        """A file that was cut short still takes up the time that its header claims."""
+        return self.offset_s + self.index.duration_s + self.index.missing_s
+
+
+@dataclass
+class Problems:
+    """A failure makes the exit status nonzero. A note only bears on the results."""
+
+    progress: Progress
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def fail(self, text: str) -> None:
+        """Report footage that could not be used at all."""
+        self.failures.append(text)
+        self.progress.warn(text, "Failed")
+
+    def note(self, text: str) -> None:
+        """Report something that a reader of the results should know."""
+        self.notes.append(text)
+        self.progress.warn(text)
+
+    def compare(self, part: Part, readable: Spans, asked: Spans | None = None) -> None:
+        """Report what could not be read of a part, or of the time `asked` for in it."""
+        filmed = part.index.filmed
+        skipped = spans.as_spans() if asked is None else spans.subtract(filmed, asked)
+        if not len(readable) and not len(skipped):
+            self.fail(f"{part.chapter.name}: {NO_FRAME}")
+        elif loss := describe_loss(part.index, spans.union(readable, skipped)):
+            self.note(f"{part.chapter.name}: {loss} That time counts as unobserved.")
+
+
+def index_parts(recording: Recording, problems: Problems) -> list[Part]:
+    """Place each chapter. After one of unknown length, no later time would be right."""
+    parts: list[Part] = []
+    for chapter in recording.chapters:
+        try:
+            parts.append(Part(chapter, index_video(chapter.path), parts[-1].end_s if parts else 0))
+        except UnreadableVideoError as error:
+            later = len(recording.chapters) - len(parts) - 1
+            lost = (
+                f" Its length is unknown, so the {counted(later, 'chapter')} after it in "
+                f'"{recording.name}" cannot be placed: list them as a recording of their own.'
+            )
+            problems.fail(f"{chapter.name}: {error.reason}{lost if later else ''}")
+            break
+    return parts

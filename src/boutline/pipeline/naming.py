@@ -1,0 +1,71 @@
+"""Finding the recording that a label means."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from boutline.core.recording import Recording, name_key
+from boutline.core.wording import some
+from boutline.pipeline.footage import file_key
+from boutline.video.container import SUFFIXES
+
+# A recording's number, and its chapter's if times count from the start of that file.
+Target = tuple[int, int | None]
+
+
+class Names:
+    """Exact names come first. Then letter case, a missing extension and extra or missing leading
+    folders are forgiven, as long as only one file fits."""
+
+    def __init__(self, recordings: Sequence[Recording]) -> None:
+        self.recordings = recordings
+        self.exact: dict[str, Target] = {}
+        self.whole: dict[str, set[Target]] = defaultdict(set)
+        self.tails: dict[str, set[Target]] = defaultdict(set)
+        for at, recording in enumerate(recordings):
+            for number, chapter in enumerate(recording.chapters):
+                target = at, number if len(recording.chapters) > 1 else None
+                self.exact[chapter.name] = self.exact[file_key(chapter.path)] = target
+                for form in _forms(chapter.name):
+                    self.whole[form].add(target)
+                for form in _forms(chapter.path.absolute().as_posix()):
+                    for tail in _tails(form):
+                        self.tails[tail].add(target)
+        for at, recording in enumerate(recordings):
+            self.exact[recording.name] = at, None
+            if recording.name != recording.chapters[0].name:
+                self.whole[_forms(recording.name)[0]].add((at, None))
+
+    def find(self, name: str) -> Target:
+        """Raise ValueError, with a remedy, unless exactly one recording or file fits."""
+        if name in self.exact:
+            return self.exact[name]
+        if Path(name).is_absolute() and (key := file_key(Path(name))) in self.exact:
+            return self.exact[key]
+        typed = _forms(name)[0]
+        fits = self.whole.get(typed) or self.tails.get(typed)
+        # A full path from another computer ends as our name does. A relative one is meant as is.
+        if not fits and (typed.startswith("/") or typed[1:3] == ":/"):
+            fits = next((self.whole[tail] for tail in _tails(typed) if tail in self.whole), None)
+        if not fits:
+            near = difflib.get_close_matches(name, [each.name for each in self.recordings], 1, 0.5)
+            hint = f'Did you mean "{near[0]}"?' if near else f'One is "{self.recordings[0].name}".'
+            raise ValueError(
+                f'the footage has no recording "{name}". {hint} Correct the name, add the '
+                "video, or delete its rows"
+            )
+        if len(fits) > 1:
+            names = sorted(self.recordings[at].chapters[n or 0].name for at, n in fits)
+            raise ValueError(f'"{name}" could be {some(names, 3)}. Write the name in full')
+        return next(iter(fits))
+
+
+def _forms(name: str) -> list[str]:
+    path = PurePosixPath(name_key(name.replace("\\", "/")))
+    return [str(path), str(path.with_suffix(""))] if path.suffix in SUFFIXES else [str(path)]
+
+
+def _tails(path: str) -> Iterator[str]:
+    parts = path.split("/")
+    return ("/".join(parts[first:]) for first in range(len(parts)))

@@ -1,0 +1,86 @@
+"""Reading label files, and placing their rows on the timelines of the footage."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from boutline.core.bouts import Label
+from boutline.core.errors import MOST_LISTED, InputError, refuse_all
+from boutline.core.ethogram import OBSERVED
+from boutline.core.recording import Recording
+from boutline.formats.bout_table import read_bout_table
+from boutline.formats.clip_folders import read_clip_folders
+from boutline.pipeline.footage import Part
+from boutline.pipeline.naming import Names, Target
+from boutline.video.container import find_videos
+
+# People round the length of a video up to the next second.
+PAST_END_S = 1.0
+
+# A label, and the chapter from whose start its times count, if it names one.
+Row = tuple[Label, int | None]
+
+
+def read_labels(paths: Sequence[Path]) -> list[Label]:
+    """Read bout tables and folders of sorted clips."""
+    if not paths:
+        raise InputError("No labels were given. Give a bout table, or a folder of sorted clips.")
+    labels = []
+    for path in paths:
+        labels += (
+            read_clip_folders(path, find_videos(path)) if path.is_dir() else read_bout_table(path)
+        )
+    return labels
+
+
+def assign(labels: Sequence[Label], recordings: Sequence[Recording]) -> dict[int, list[Row]]:
+    """Sort labels by the number of their recording. This opens no video."""
+    names = Names(recordings)
+    first_places = {label.recording: label.place for label in reversed(labels)}
+    targets: dict[str, Target] = {}
+    problems: list[str] = []
+    for name in dict.fromkeys(label.recording for label in labels):
+        try:
+            targets[name] = names.find(name)
+        except ValueError as error:
+            problems.append(f"{first_places[name]}: {error}.")
+        if len(problems) == MOST_LISTED - 1:
+            problems.append("Later rows were not checked.")
+            break
+    refuse_all(problems)
+    rows = defaultdict(list)
+    for label in labels:
+        at, chapter = targets[label.recording]
+        rows[at].append((label, chapter))
+    return dict(sorted(rows.items()))
+
+
+def place(
+    rows: Sequence[Row], recording: Recording, parts: Sequence[Part], problems: list[str]
+) -> list[Label]:
+    """Count times from the recording's start. Rows in chapters that cannot be read are dropped."""
+    whole = len(parts) == len(recording.chapters)
+    placed = []
+    for label, chapter in rows:
+        if chapter is not None and chapter >= len(parts):
+            continue
+        offset_s = 0.0 if chapter is None else parts[chapter].offset_s
+        length_s = parts[-1 if chapter is None else chapter].end_s - offset_s
+        end_s = length_s if math.isinf(label.end_s) else label.end_s
+        instant = label.start_s == end_s
+        beyond = end_s > length_s + PAST_END_S or (label.start_s >= length_s and not instant)
+        if beyond and (whole or chapter is not None):
+            problems.append(
+                f'{label.place}: it runs to {end_s:g} s, but "{label.recording}" ends at '
+                f"{length_s:.2f} s. Check that times are seconds from its first frame, not "
+                "frames, milliseconds or the time of day."
+            )
+        elif label.start_s < length_s or not beyond:
+            start_s, end_s = (offset_s + min(t, length_s) for t in (label.start_s, end_s))
+            placed.append(replace(label, start_s=start_s, end_s=end_s))
+        elif label.behavior == OBSERVED:
+            # It still says that the readable part was not watched.
+            placed.append(replace(label, start_s=length_s, end_s=length_s))
+    return placed

@@ -1,0 +1,154 @@
+"""`predict`: scores, bouts, a summary and a report for any footage."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from boutline.analysis.cutting import cut_bouts
+from boutline.analysis.report.page import Report
+from boutline.analysis.report.timelines import Timeline
+from boutline.analysis.summary import summarize
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.errors import InputError
+from boutline.core.machine import Machine
+from boutline.core.recording import Recording
+from boutline.core.wording import counted, length
+from boutline.formats.bout_table import bout_frame
+from boutline.formats.output_folder import OutputFolder
+from boutline.formats.scores_file import read_scores
+from boutline.formats.table import write_table
+from boutline.models.backbone import Backbone
+from boutline.models.cache import TokenCache
+from boutline.models.encoder import Encoder
+from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, load_model
+from boutline.models.weights import find_weights
+from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.learning import Location
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
+from boutline.pipeline.scoring import Scored, score_footage
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The tables that were written to `folder`.
+
+    `failures` lists the footage that could not be read, and `notes` what bears on the results.
+    """
+
+    folder: Path
+    bouts: pd.DataFrame
+    summary: pd.DataFrame
+    failures: list[str]
+    notes: list[str]
+
+
+def predict(
+    model: Location,
+    footage: Location,
+    out: Location,
+    *,
+    backbone: Location | None = None,
+    scores_table: bool = False,
+    machine: Machine | None = None,
+    quiet: bool = False,
+) -> Prediction:
+    """Apply a model to footage, and write the results to the folder `out`.
+
+    `backbone` says where the model's own backbone is now. `scores_table` also writes scores.csv.
+    """
+    loaded, folder = load_model(Path(model)), prediction_folder(Path(out))
+    problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
+    recordings = find_recordings(Path(footage), problems.progress)
+    card, source = loaded.card, loaded.card.backbone
+    weights = (
+        find_weights(str(backbone)) if backbone else find_weights(source.name, source.revision)
+    )
+    if weights.source.fingerprint != source.fingerprint:
+        raise InputError(
+            f"{weights.source.name} is not the backbone that {model} was trained on, so its "
+            f"predictions would mean nothing. Give a true copy of {source.name} with --backbone."
+        )
+    network = Backbone(weights, card.recipe.backbone.skip_last_blocks, machine)
+    encoder = Encoder(network, card.recipe)
+    return predict_with(loaded, encoder, recordings, {}, folder, machine, problems, scores_table)
+
+
+def prediction_folder(path: Path) -> OutputFolder:
+    """Check that predictions can be written there."""
+    return OutputFolder(path, "predictions", (*RESULT_FILES, "scores.csv"))
+
+
+def predict_with(
+    model: Model,
+    encoder: Encoder,
+    recordings: Sequence[Recording],
+    labels: Mapping[str, Bouts],
+    folder: OutputFolder,
+    machine: Machine,
+    problems: Problems,
+    scores_table: bool,
+) -> Prediction:
+    """Do the work of `predict`. Labels are only drawn in the report."""
+    card = model.card
+    scored = score_footage(recordings, encoder, model.head, TokenCache(machine), problems)
+    found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
+    scores = {name: one.scores for name, one in scored.items()}
+    bouts = bout_frame(found, scores, card.ethogram.names)
+    summary = summarize(recordings, found, card.ethogram)
+
+    observed_s = sum(spans.total(each.observed) for each in found.values())
+    count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
+    extent = f"{length(observed_s)} of {counted(len(found), 'recording')}"
+    lead = f"{counted(count, 'bout')} predicted in {extent}."
+    report = Report(
+        title="Predictions",
+        lead=lead,
+        ethogram=card.ethogram,
+        verdicts=card.verdicts,
+        timelines=[
+            Timeline(r.name, r.group, one.duration_s, one.scores, found[r.name], labels.get(r.name))
+            for r in recordings
+            if (one := scored.get(r.name))
+        ],
+        timelines_lead=_in_sample_caution(card, scored),
+        method=describe_recipe(card.recipe, card.backbone) | _describe_rule(card) | card.made,
+        notes=list(dict.fromkeys(problems.notes)),
+        failures=list(dict.fromkeys(problems.failures)),
+        summary=summary,
+        evaluation="evaluation/report.html" if labels else None,
+    )
+    with folder.writing() as scratch:
+        write_results(scratch, bouts, summary, report)
+        if scores_table:
+            write_table(read_scores(scratch), scratch / "scores.csv")
+    problems.progress.say(f"{lead}\nReport: {folder.path / 'report.html'}")
+    return Prediction(folder.path, bouts, summary, [*report.failures], [*report.notes])
+
+
+def _in_sample_caution(card: Card, scored: Mapping[str, Scored]) -> str:
+    known = set(card.trained_on)
+    seen = sum(
+        any(fingerprint[:FINGERPRINT_LENGTH] in known for fingerprint in one.fingerprints)
+        for one in scored.values()
+    )
+    if not seen:
+        return "The model was trained on none of these recordings."
+    return (
+        f"The model was trained on {seen:,} of these recordings. On those it looks better than it "
+        "is: only an evaluation shows its accuracy."
+    )
+
+
+def _describe_rule(card: Card) -> dict[str, str]:
+    rivals = card.ethogram.rivals if card.rule.exhaustive else []
+    cuts = (
+        f"{name} where its score "
+        + (f"(averaged over {cut.smoothing_s:g} s) " if cut.smoothing_s else "")
+        + ("is the highest" if column in rivals else f"passes {cut.threshold:.2f}")
+        for column, (name, cut) in enumerate(zip(card.ethogram.names, card.rule.cuts, strict=True))
+    )
+    return {"Bout rule": "; ".join(cuts)}

@@ -1,0 +1,67 @@
+"""Telling the user what is going on, and how long it will take."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+
+from boutline.core.wording import length, printable
+
+LOG_EVERY_S = 15
+
+
+class Progress:
+    """News goes to standard output. Problems and progress go to standard error."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self.quiet = quiet
+        self._warned: set[str] = set()
+
+    def say(self, text: str) -> None:
+        """Print news, unless told to be quiet."""
+        if not self.quiet:
+            print(printable(text), flush=True)
+
+    def warn(self, text: str, heading: str = "Note") -> None:
+        """Print something that bears on the results, once, however quiet."""
+        if text not in self._warned:
+            self._warned.add(text)
+            print(f"{heading}: {printable(text)}", file=sys.stderr, flush=True)
+
+    @contextmanager
+    def task(self, title: str, total: float) -> Iterator[Callable[[float], None]]:
+        """Yield a function to call with each amount done: a bar on a terminal, lines in a log."""
+        console = Console(stderr=True)
+        if self.quiet or total <= 0:
+            yield lambda amount: None
+        elif console.is_terminal or console.is_jupyter:
+            columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(True)
+            with bars.Progress(
+                title, *columns, "left", console=console, speed_estimate_period=600,
+                refresh_per_second=2, redirect_stdout=False,
+            ) as bar:  # fmt: skip
+                task = bar.add_task(title, total=total)
+                yield lambda amount: bar.advance(task, amount)
+                bar.update(task, completed=total)
+        else:
+            yield _logger(title, total)
+
+
+def _logger(title: str, total: float) -> Callable[[float], None]:
+    began = last = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, last
+        done, now = done + amount, time.monotonic()
+        # Lines come less often as a run goes on, so a log of days stays short.
+        if now - last > max(LOG_EVERY_S, (now - began) / 20) and 0 < done < total:
+            last, left_s = now, (now - began) * (total - done) / done
+            print(
+                f"{title}: {done / total:.0%}, {length(left_s)} left", file=sys.stderr, flush=True
+            )
+
+    return advance

@@ -1,0 +1,93 @@
+"""Getting a file's tokens block by block: from the cache, or by decoding ahead of the backbone."""
+
+import queue
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby
+from typing import TypeVar
+
+import numpy as np
+
+from boutline.core import spans
+from boutline.core.spans import EPSILON_S, Ints, Spans
+from boutline.models.encoder import Encoder, Stills
+from boutline.video.frames import read_frames
+from boutline.video.index import VideoIndex
+from boutline.video.sampling import sample_frames
+
+BLOCK_STRIDES = 50
+BLOCKS_AHEAD = 3
+
+Item = TypeVar("Item")
+
+
+def block_length_s(encoder: Encoder) -> float:
+    """Blocks are cut by time alone, so the same ones serve whatever the labels say."""
+    return BLOCK_STRIDES * encoder.recipe.frames.stride_s
+
+
+def block_numbers(encoder: Encoder, index: VideoIndex, wanted: Spans | None = None) -> list[int]:
+    """Return the blocks that hold a frame, or a frame in or next to the wanted time."""
+    shown = ~index.hidden
+    if wanted is not None:
+        recipe = encoder.recipe
+        stride_s = max(recipe.frames.stride_s, index.duration_s / len(shown))
+        near = spans.widen(wanted, (recipe.head.neighbors + 1) * stride_s)
+        shown &= near[:, 0].searchsorted(index.ends_s) > near[:, 1].searchsorted(index.starts_s)
+    return [int(number) for number in np.unique(_block_at(encoder, index.starts_s[shown]))]
+
+
+def _block_at(encoder: Encoder, times_s: spans.Floats | float) -> Ints:
+    return np.asarray((times_s + EPSILON_S) // block_length_s(encoder), dtype=np.int64)
+
+
+def decode_blocks(
+    encoder: Encoder, index: VideoIndex, numbers: Sequence[int], *, views: bool
+) -> Iterator[Stills | None]:
+    """Yield the pictures of each block in turn, or None for one with no readable frame."""
+    if not numbers:
+        return
+    blocks = spans.merge((np.array(numbers)[:, None] + [0, 1]) * block_length_s(encoder))
+    # The samples on either side fix where the time of the first and last one ends.
+    stride_s = encoder.recipe.frames.stride_s
+    samples = sample_frames(read_frames(index, spans.widen(blocks, 2 * stride_s)), stride_s)
+    by_block = groupby(samples, lambda sample: int(_block_at(encoder, sample.frame.time_s)))
+    current = next(by_block, None)
+    for number in numbers:
+        while current and current[0] < number:
+            current = next(by_block, None)
+        stills = None
+        for sample in current[1] if current and current[0] == number else ():
+            stills = encoder.take(stills, sample, index if views else None)
+        yield stills
+
+
+def ahead(items: Generator[Item]) -> Generator[Item]:
+    """Run a generator in another thread, a few items ahead. Closing the result stops it."""
+    ready: queue.Queue[tuple[Item] | Exception | None] = queue.Queue(BLOCKS_AHEAD)
+    stop = threading.Event()
+
+    def produce() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    ready.put((item,))
+                    if stop.is_set():
+                        return
+            ready.put(None)
+        except Exception as error:
+            ready.put(error)
+
+    thread = threading.Thread(target=produce, daemon=True)
+    thread.start()
+    try:
+        while (entry := ready.get()) is not None:
+            if isinstance(entry, Exception):
+                raise entry
+            yield entry[0]
+    finally:
+        stop.set()
+        while not ready.empty():
+            ready.get()
+        thread.join()

@@ -1,0 +1,64 @@
+"""`run`: evaluate, train, predict and report, with one pass of the backbone over each frame."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from boutline.core.machine import Machine
+from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.formats.settings import read_recipe
+from boutline.pipeline.evaluate import Evaluation, evaluate_material, evaluation_folder
+from boutline.pipeline.footage import Problems
+from boutline.pipeline.learning import Labels, Location, prepare
+from boutline.pipeline.predict import Prediction, predict_with, prediction_folder
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.train import model_folder, train_material
+
+
+@dataclass(frozen=True)
+class Run(Prediction):
+    """Predictions for all the footage, with the evaluation and the model behind them."""
+
+    evaluation: Evaluation
+    model: Path
+
+
+def run(
+    footage: Location,
+    labels: Labels,
+    out: Location,
+    *,
+    recipe: Location = DEFAULT_RECIPE,
+    group_by: str = "group",
+    ethogram: Location | None = None,
+    backbone: Location | None = None,
+    stride_s: float | None = None,
+    scores_table: bool = False,
+    machine: Machine | None = None,
+    quiet: bool = False,
+    notes: tuple[str, ...] = (),
+) -> Run:
+    """Write predictions to the folder `out`, with `evaluation` and `model` inside it.
+
+    `notes` are shown at the top of both reports.
+    """
+    settings, out, machine = (
+        read_recipe(recipe, backbone, stride_s),
+        Path(out),
+        machine or Machine(),
+    )
+    predictions = prediction_folder(out)
+    evaluations, models = evaluation_folder(out / "evaluation"), model_folder(out / "model")
+    problems = Problems(Progress(quiet=quiet), notes=[*notes])
+    material = prepare(
+        footage, labels, settings, ethogram, group_by, machine, problems, to_evaluate=True
+    )
+    evaluation = evaluate_material(material, evaluations)
+    problems.progress.say(f"Evaluation: {evaluations.path / 'report.html'}")
+    model = train_material(material, models, evaluation.verdicts)
+    study, encoder = material.study, material.encoder
+    del material  # The labelled tokens need not stay in memory while the rest is predicted.
+    scored = {each.recording.name: each.bouts for each in study.labelled}
+    prediction = predict_with(
+        model, encoder, study.recordings, scored, predictions, machine, problems, scores_table
+    )
+    return Run(**vars(prediction), evaluation=evaluation, model=models.path)

@@ -1,0 +1,209 @@
+"""Labels checked against the footage, before any slow work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from boutline.core import spans
+from boutline.core.bouts import Bouts, Label
+from boutline.core.errors import InputError, refuse_all
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.labelling import find_overlap, gather, infer_behaviors, unify_spelling
+from boutline.core.recording import Recording
+from boutline.core.wording import counted, length, some
+from boutline.formats.settings import read_ethogram
+from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
+from boutline.pipeline.grouping import groups_by, join_copies
+from boutline.pipeline.placing import Row, assign, place, read_labels
+
+MOST_BEHAVIORS = 200
+COLUMN_NAMES = ("recording", "time_s")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A scored recording. `kin` is its group, then ever narrower groupings, down to itself."""
+
+    recording: Recording
+    parts: list[Part]
+    bouts: Bouts
+    kin: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Study:
+    """All the footage, the part of it that is labelled, and what the labels are of."""
+
+    recordings: list[Recording]
+    labelled: list[Labelled]
+    ethogram: Ethogram
+    group_by: str
+    label_files: list[str]
+
+    @property
+    def groups(self) -> set[str]:
+        """The groups that have labels."""
+        return {each.kin[0] for each in self.labelled}
+
+
+def load_study(
+    footage: Path,
+    label_paths: Sequence[Path],
+    ethogram_path: Path | None,
+    group_by: str,
+    problems: Problems,
+) -> Study:
+    """Read and check everything. Checks that need no video come first."""
+    recordings = find_recordings(footage, problems.progress)
+    declared = read_ethogram(ethogram_path) if ethogram_path else None
+    labels = unify_spelling(read_labels(label_paths), declared)
+    behaviors = declared.behaviors if declared else infer_behaviors(labels)
+    _check_behaviors(behaviors, labels, problems)
+    rows = assign(labels, recordings)
+    group_of = dict(zip(rows, groups_by(group_by, [recordings[at] for at in rows]), strict=True))
+
+    scored = _read_scored(rows, recordings, behaviors, problems)
+    files = [[part.index.fingerprint for part in parts] for parts, _ in scored.values()]
+    levels = [
+        [group_of[at] for at in scored],
+        [recordings[at].group for at in scored],
+        [recordings[at].name for at in scored],
+    ]
+    kin = list(zip(*(join_copies(level, files) for level in levels), strict=True))
+    if joined := sorted(set(levels[0]) - {each[0] for each in kin}):
+        problems.note(
+            f"Copies of one file are in several groups, so each of {some(joined, 3)} is held out "
+            "together with the group that has the same file."
+        )
+    labelled = [
+        Labelled(recordings[at], *scored[at], own) for at, own in zip(scored, kin, strict=True)
+    ]
+
+    states = [behavior.name for behavior in behaviors if behavior.kind == "state"]
+    overlap = find_overlap({each.recording.name: each.bouts for each in labelled}, states)
+    if declared and declared.exclusive and overlap:
+        raise InputError(
+            f"{ethogram_path} says that the states exclude each other, but {overlap}. "
+            "Correct the labels, or set exclusive = false."
+        )
+    ethogram = declared or Ethogram(behaviors, exclusive=not overlap)
+    study = Study(recordings, labelled, ethogram, group_by, [path.name for path in label_paths])
+    problems.progress.say(_describe(study, declared=bool(declared), overlap=overlap))
+    _check_examples(study, problems)
+    return study
+
+
+def _check_behaviors(
+    behaviors: Sequence[Behavior], labels: Sequence[Label], problems: Problems
+) -> None:
+    if not behaviors:
+        raise InputError(f'Every label is an "{OBSERVED}" row. Add a row for each bout.')
+    if len(behaviors) > MOST_BEHAVIORS:
+        raise InputError(
+            f"The labels name {len(behaviors):,} behaviors, and at most {MOST_BEHAVIORS} can be "
+            "trained. Check that the behavior column holds names, not notes."
+        )
+    if taken := [behavior.name for behavior in behaviors if behavior.name in COLUMN_NAMES]:
+        raise InputError(f"{some(taken)} is a column of the scores table. Rename that behavior.")
+    kinds = {behavior.name: behavior.kind for behavior in behaviors}
+    odd = [
+        label
+        for label in labels
+        if label.behavior != OBSERVED
+        and (kinds[label.behavior] == "point") != (label.start_s == label.end_s)
+    ]
+    if odd:
+        problems.note(
+            f"{counted(len(odd), 'row')} (first: {odd[0].place}) gave a point event a length, or "
+            "a state none. Such a point event is placed at its start; such a state is a bout that "
+            "takes no time."
+        )
+    if len({label.subject for label in labels if label.subject}) > 1:
+        problems.note(
+            "The labels name several subjects. The whole picture is judged, so a bout here is a "
+            "time when any of them shows the behavior."
+        )
+
+
+def _read_scored(
+    rows: dict[int, list[Row]],
+    recordings: Sequence[Recording],
+    behaviors: Sequence[Behavior],
+    problems: Problems,
+) -> dict[int, tuple[list[Part], Bouts]]:
+    scored, refusals, outside = {}, list[str](), []
+    with problems.progress.task("Checking labels", len(rows)) as advance:
+        for at, own in rows.items():
+            recording = recordings[at]
+            parts = index_parts(recording, problems)
+            advance(1)
+            if not parts or not (placed := place(own, recording, parts, refusals)):
+                continue
+            try:
+                bouts = gather(placed, behaviors, parts[-1].end_s)
+            except ValueError as error:
+                refusals.append(f'{placed[0].place}, "{recording.name}": {error}.')
+                continue
+            filmed = spans.union(*(part.index.filmed + part.offset_s for part in parts))
+            if len((seen := bouts.within(filmed)).observed):
+                scored[at] = parts, seen
+            middles_s = np.array([(label.start_s + label.end_s) / 2 for label in placed])
+            unwatched = spans.locate(bouts.observed, middles_s, closed=True) < 0
+            outside += [placed[row].place for row in np.flatnonzero(unwatched)]
+    refuse_all(refusals)
+    if outside:
+        problems.note(
+            f'{counted(len(outside), "row")} (first: {outside[0]}) lay outside the "{OBSERVED}" '
+            "spans. Only what is inside them is used."
+        )
+    if not scored:
+        raise InputError("None of the labelled footage can be read, so there is nothing to learn.")
+    return scored
+
+
+def _describe(study: Study, *, declared: bool, overlap: str | None) -> str:
+    watched_s = sum(spans.total(each.bouts.observed) for each in study.labelled)
+    lines = [
+        f"{len(study.labelled):,} of {counted(len(study.recordings), 'recording')} scored: "
+        f"{length(watched_s)} in {counted(len(study.groups), 'group')}.",
+        "Ethogram, as declared:" if declared else "Ethogram, inferred (--ethogram declares one):",
+    ]
+    width = max(map(len, study.ethogram.names))
+    for behavior in study.ethogram.behaviors:
+        own = [(each.kin[0], each.bouts.of(behavior.name)) for each in study.labelled]
+        count = counted(sum(len(bouts) for _, bouts in own), "bout")
+        groups = counted(len({group for group, bouts in own if len(bouts)}), "group")
+        share = sum(spans.total(bouts) for _, bouts in own) / watched_s
+        time = f", {share:.1%} of the time" if behavior.kind == "state" else ""
+        lines.append(f"  {behavior.name:{width}}  {behavior.kind}  {count} in {groups}{time}")
+    if len(study.ethogram.rivals) > 1:
+        lines.append("  The states exclude each other.")
+    elif not study.ethogram.exclusive:
+        lines.append(f"  States can happen at once{f': {overlap}' if overlap else ''}.")
+    return "\n".join(lines)
+
+
+def _check_examples(study: Study, problems: Problems) -> None:
+    watched_s = sum(spans.total(each.bouts.observed) for each in study.labelled)
+    refusals = []
+    for name in study.ethogram.names:
+        groups = {each.kin[0] for each in study.labelled if len(each.bouts.of(name))}
+        if not groups:
+            refusals.append(
+                f'"{name}" has no examples in the watched, readable footage, so it cannot be '
+                "learned. Score some, or take it out of the ethogram and the labels."
+            )
+        elif sum(spans.total(each.bouts.of(name)) for each in study.labelled) > 0.999 * watched_s:
+            refusals.append(
+                f'"{name}" fills all the watched time, so there is nothing to tell it from. Add '
+                f'footage without it, with "{OBSERVED}" rows for what you watched.'
+            )
+        elif len(groups) == 1 < len(study.groups):
+            problems.note(
+                f'"{name}" was scored in one group only ({some(groups)}). It is trained, but '
+                "cannot be tested, and the model may learn that group's scene in its place. "
+                "Score it in more groups."
+            )
+    refuse_all(refusals)

@@ -1,0 +1,94 @@
+"""`train`: one model from everything that is labelled."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from boutline.core.machine import Machine
+from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.core.verdict import Verdict
+from boutline.formats.output_folder import OutputFolder
+from boutline.formats.settings import read_recipe
+from boutline.models.model import FINGERPRINT_LENGTH, MODEL_FILES, Card, Model, save_model
+from boutline.pipeline.footage import Problems
+from boutline.pipeline.learning import Labels, Location, Material, prepare
+from boutline.pipeline.progress import Progress
+from boutline.training.fit import fit
+
+
+@dataclass(frozen=True)
+class Training:
+    """The model's folder, and a row for each behavior with its kind and its fitted bout rule."""
+
+    model: Path
+    behaviors: pd.DataFrame
+    failures: list[str]
+    notes: list[str]
+
+
+def train(
+    footage: Location,
+    labels: Labels,
+    out: Location,
+    *,
+    recipe: Location = DEFAULT_RECIPE,
+    group_by: str = "group",
+    ethogram: Location | None = None,
+    backbone: Location | None = None,
+    stride_s: float | None = None,
+    machine: Machine | None = None,
+    quiet: bool = False,
+) -> Training:
+    """Train on all the labelled footage, and write the model to the folder `out`."""
+    settings, folder = read_recipe(recipe, backbone, stride_s), model_folder(Path(out))
+    problems = Problems(Progress(quiet=quiet))
+    material = prepare(
+        footage,
+        labels,
+        settings,
+        ethogram,
+        group_by,
+        machine or Machine(),
+        problems,
+        to_evaluate=False,
+    )
+    card = train_material(material, folder, {}).card
+    problems.progress.say(
+        f"Model: {folder.path}. It is untested until you run `boutline evaluate`."
+    )
+    rows = [
+        {"behavior": behavior.name, "kind": behavior.kind, **asdict(cut)}
+        for behavior, cut in zip(card.ethogram.behaviors, card.rule.cuts, strict=True)
+    ]
+    return Training(folder.path, pd.DataFrame(rows), problems.failures, problems.notes)
+
+
+def model_folder(path: Path) -> OutputFolder:
+    """Check that a model can be written there."""
+    return OutputFolder(path, "a model", MODEL_FILES)
+
+
+def train_material(
+    material: Material, folder: OutputFolder, verdicts: Mapping[str, Verdict]
+) -> Model:
+    """Do the work of `train` on tokens that are ready."""
+    encoder, examples = material.encoder, material.examples
+    with material.problems.progress.task("Training on all labels", 1) as advance:
+        head, rule = fit(examples, examples.watched, encoder.recipe, advance)
+    parts = (part for each in material.study.labelled for part in each.parts)
+    card = Card(
+        ethogram=examples.ethogram,
+        recipe=encoder.recipe,
+        backbone=encoder.backbone.weights.source,
+        width=encoder.backbone.width,
+        rule=rule,
+        verdicts=dict(verdicts),
+        made=material.provenance(),
+        trained_on=sorted({part.index.fingerprint[:FINGERPRINT_LENGTH] for part in parts}),
+    )
+    model = Model(card, head)
+    with folder.writing() as scratch:
+        save_model(model, scratch)
+    return model

@@ -1,0 +1,1 @@
+"""Fitting a head and a bout rule to labelled tokens."""

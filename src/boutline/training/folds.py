@@ -1,0 +1,60 @@
+"""Dividing labelled footage so that what is held out is unlike what is trained on."""
+
+import numpy as np
+
+from boutline.core.spans import Flags, Floats, Ints
+from boutline.training.examples import Examples
+
+MOST_SINGLE_GROUPS = 15
+OUTER_FOLDS = 10
+INNER_FOLDS = 3
+
+
+def outer_fold_count(groups: int) -> int:
+    """Each group is held out alone, until there are so many that this only costs time."""
+    return groups if groups <= MOST_SINGLE_GROUPS else OUTER_FOLDS
+
+
+def outer_folds(examples: Examples) -> list[Flags]:
+    """Return the samples that each fold of an evaluation holds out."""
+    group = _kin(examples, examples.watched, 0)
+    return _deal(examples, examples.watched, group, outer_fold_count(group.max() + 1))
+
+
+def inner_folds(examples: Examples, training: Flags) -> list[Flags]:
+    """Split training samples by the widest grouping that has several members, or else by time."""
+    for level in range(len(examples.recordings[0].kin)):
+        member = _kin(examples, training, level)
+        if member.max() > 0:
+            return _deal(examples, training, member, min(INNER_FOLDS, member.max() + 1))
+    passed = _shares(examples, training).sum(axis=1).cumsum()
+    part = np.minimum(passed / passed[-1] * INNER_FOLDS, INNER_FOLDS - 1).astype(int)
+    return _as_flags(training, part)
+
+
+def _kin(examples: Examples, chosen: Flags, level: int) -> Ints:
+    _, number = np.unique([each.kin[level] for each in examples.recordings], return_inverse=True)
+    return np.unique(number[examples.recording[chosen]], return_inverse=True)[1]
+
+
+def _shares(examples: Examples, chosen: Flags) -> Floats:
+    targets = examples.targets.numpy()[chosen].astype(np.float64)
+    return np.asarray(targets / np.maximum(targets.sum(axis=0), 1))
+
+
+def _deal(examples: Examples, chosen: Flags, member: Ints, folds: int) -> list[Flags]:
+    """Give each member, largest first, to the fold that has least of its behaviors."""
+    shares = np.zeros((member.max() + 1, examples.targets.shape[1]))
+    np.add.at(shares, member, _shares(examples, chosen))
+    loads = np.zeros((folds, shares.shape[1]))
+    fold_of = np.zeros(len(shares), dtype=np.int64)
+    for one in np.argsort(-shares.max(axis=1), kind="stable"):
+        fold_of[one] = np.lexsort((loads.sum(axis=1), loads @ shares[one]))[0]
+        loads[fold_of[one]] += shares[one]
+    return _as_flags(chosen, fold_of[member])
+
+
+def _as_flags(chosen: Flags, fold: Ints) -> list[Flags]:
+    everywhere = np.full(len(chosen), -1)
+    everywhere[chosen] = fold
+    return [everywhere == number for number in np.unique(fold)]

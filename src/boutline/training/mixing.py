@@ -1,0 +1,50 @@
+"""Weighing a head's opinions by how they did on footage that they were not trained on."""
+
+import numpy as np
+import torch
+from scipy.optimize import Bounds, minimize
+from torch import Tensor
+
+from boutline.core.spans import Flags, Floats
+from boutline.models.classes import Classes
+from boutline.models.head import OPINIONS
+
+# Without evidence, `look` alone decides: it is the only opinion trained on altered views.
+PRIOR_SAY = (1.0, 0.0, 0.0)
+# How far from the prior a weight is expected to lie.
+SAY_SPREAD = (0.5, 0.2, 0.5)
+BIAS_SPREAD = 1.0
+
+
+def fit_mix(
+    opinions: Tensor, targets: Tensor, tested: Flags, bouts: int, classes: Classes
+) -> tuple[Tensor, Tensor]:
+    """Return each opinion's say in each class, never negative, and each class's bias.
+
+    Neighboring samples are near copies, so all of them together weigh as much as the number of
+    bouts. Classes that are not `tested` keep the prior.
+    """
+    prior = np.outer([*PRIOR_SAY, 0], np.ones(classes.count))
+    usable = targets[:, torch.from_numpy(~tested)].sum(1) == 0
+    opinions, targets = opinions[usable], targets[usable]
+    best = prior
+    if len(targets) and tested.any():
+        # Halfway between counting every sample alike and every class alike.
+        weights = classes.balance(targets).sqrt()
+        weights *= bouts / weights.sum()
+        spread = torch.tensor([*SAY_SPREAD, BIAS_SPREAD])[:, None]
+
+        def cost(flat: Floats) -> tuple[float, Floats]:
+            mix = torch.tensor(flat.reshape(prior.shape), dtype=torch.float32, requires_grad=True)
+            fit = weights @ classes.losses((opinions * mix[:-1]).sum(1) + mix[-1], targets)
+            total = fit + ((mix - torch.from_numpy(prior)) / spread).square().sum() / 2
+            return total.item(), torch.autograd.grad(total, mix)[0].double().numpy().ravel()
+
+        lowest = np.array([0.0] * len(OPINIONS) + [-np.inf])[:, None]
+        bounds = Bounds(
+            np.where(tested, lowest, prior).ravel(), np.where(tested, np.inf, prior).ravel()
+        )
+        found = minimize(cost, prior.ravel(), jac=True, bounds=bounds, options={"ftol": 1e-6})
+        best = found.x.reshape(prior.shape)
+    mix = torch.from_numpy(best).float()
+    return mix[:-1].clone(), mix[-1].clone()
