@@ -56,7 +56,9 @@ def _merits(
         for stretch in stretches(scores)
     ]
     merit = np.zeros((len(WINDOWS_S), len(LOG_ODDS)))
-    for w, window_s in enumerate(WINDOWS_S if len(truth) else ()):
+    # Clips labelled whole reward any smoothing, but longer footage would lose its bouts to it.
+    usual_s = max(float(np.median(truth[:, 1] - truth[:, 0])), tolerance_s) if len(truth) else -1
+    for w, window_s in enumerate(w for w in WINDOWS_S if w <= 2 * usual_s):
         curves = [smooth(stretch, column, window_s) for stretch, _ in parts]
         ranges = [(curve.min(), curve.max()) for curve in curves]
         for t, threshold in enumerate(expit(LOG_ODDS)):

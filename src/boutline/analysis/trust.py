@@ -49,7 +49,7 @@ def judge(metrics: BehaviorMetrics) -> Verdict:
     if time == 2:
         advice = "Time budgets can be used, but check the bouts before you count them."
     elif counts == 2:
-        advice = "Counts can be used, but durations and time budgets are rough."
+        advice = "Counts can be used, but durations and time budgets are less certain."
     else:
         advice = f"Useful for finding {noun}s, but check them before you report numbers."
     return Verdict("check", f"{advice} {facts}")

@@ -1,4 +1,4 @@
-"""The trained part of a model: three opinions on each moment, and how far each one counts."""
+"""The trained part of a model: four opinions on each moment, and how far each one counts."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ from boutline.models.classes import Classes
 from boutline.models.motion import MotionClassifier, measure_change
 from boutline.models.tokens import Records, neighbors, unpack, with_margins
 
-OPINIONS = ("look", "context", "motion")
+OPINIONS = ("look", "context", "change", "direction")
 
 
 class ContextClassifier(nn.Module):
@@ -43,10 +43,11 @@ class ContextClassifier(nn.Module):
 
 
 class Head(nn.Module):
-    """`look` judges one frame, `context` its neighbors too, and `motion` only what changed.
+    """`look` judges one frame, `context` its neighbors too, `change` only how much the picture
+    changed, and `direction` also which way it moved.
 
-    They are trained apart. Trained together, the first learns the few places where a rare
-    movement was filmed, and leaves the last nothing to learn.
+    They are trained apart. Trained together, whichever sees most learns by heart the few
+    examples of a rare movement, and leaves the plainer ones nothing to learn.
     """
 
     def __init__(self, width: int, classes: Classes, recipe: Recipe) -> None:
@@ -57,7 +58,8 @@ class Head(nn.Module):
         self.reach = recipe.head.neighbors
         self.look = AttentiveClassifier(width, recipe.head.attention_heads, classes.count)
         self.context = ContextClassifier(width, classes.count)
-        self.motion = MotionClassifier(2 * self.reach, classes.count)
+        self.change = MotionClassifier(2 * self.reach, 1, classes.count)
+        self.direction = MotionClassifier(2 * self.reach, 3, classes.count)
         self.say = nn.Buffer(torch.zeros(len(OPINIONS), classes.count))
         self.bias = nn.Buffer(torch.zeros(classes.count))
 
@@ -67,7 +69,7 @@ class Head(nn.Module):
         logits = [
             self.look.classifier(pooled[around[:, self.reach]]),
             self.context(self.context.features(pooled[around])),
-            self.motion(change[around[:, 1:]]),
+            *(motion(change[around[:, 1:]]) for motion in (self.change, self.direction)),
         ]
         return self.classes.evidence(torch.stack(logits, dim=1))
 

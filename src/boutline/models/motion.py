@@ -30,18 +30,22 @@ def measure_change(tokens: Tensor, grid: int, around: Ints) -> Tensor:
 
 
 class MotionClassifier(nn.Module):
-    """Reads each cell's recent course of change, then pools over the cells."""
+    """Reads each cell's recent course of change, then pools over the cells.
 
-    def __init__(self, steps: int, classes: int) -> None:
+    With one channel it sees only how much changed, and with three also which way.
+    """
+
+    def __init__(self, steps: int, channels: int, classes: int) -> None:
         super().__init__()
         self.cell = nn.Sequential(
-            nn.Linear(3 * steps, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU()
+            nn.Linear(channels * steps, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU()
         )
         self.classifier = nn.Linear(2 * HIDDEN, classes)
-        self.center = nn.Buffer(torch.zeros(3))
+        self.center = nn.Buffer(torch.zeros(channels))
 
     def forward(self, change: Tensor) -> Tensor:
         """Map (n, steps, cells, 3) to logits."""
-        cells = self.cell((change - self.center).transpose(1, 2).flatten(2))
+        seen = change[..., : len(self.center)] - self.center
+        cells = self.cell(seen.transpose(1, 2).flatten(2))
         logits: Tensor = self.classifier(torch.cat([cells.amax(1), cells.mean(1)], dim=1))
         return logits

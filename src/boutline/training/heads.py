@@ -1,4 +1,4 @@
-"""Training a head's three opinions on some of the examples."""
+"""Training a head's opinions on some of the examples."""
 
 import math
 from collections.abc import Callable
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from boutline.core.recipe import HeadSettings, Recipe
-from boutline.core.spans import Flags, Ints
+from boutline.core.spans import Flags, Floats, Ints
 from boutline.models.classes import Classes
 from boutline.models.head import Head
+from boutline.models.motion import MotionClassifier
 from boutline.models.tokens import unpack
 from boutline.training.examples import Examples
 
@@ -35,7 +36,7 @@ def train_head(examples: Examples, training: Flags, classes: Classes, recipe: Re
     )
     random = np.random.default_rng(settings.seed)
 
-    def draw(odds: np.ndarray) -> Ints:
+    def draw(odds: Floats) -> Ints:
         return random.choice(len(odds), (steps, settings.batch), p=odds / odds.sum())
 
     with torch.random.fork_rng(devices=[]):
@@ -47,7 +48,8 @@ def train_head(examples: Examples, training: Flags, classes: Classes, recipe: Re
             head, examples, draw(np.r_[weights, view_weight * weights[examples.view_of]]), settings
         )
         _train_context(head, examples, draw(weights), settings)
-        _train_motion(head, examples, draw(weights))
+        for motion in (head.change, head.direction):
+            _train_motion(motion, classes, examples, draw(weights))
     return head.eval()
 
 
@@ -101,14 +103,16 @@ def _train_context(head: Head, examples: Examples, batches: Ints, settings: Head
     _descend(head.context, loss, len(batches), settings.learning_rate, settings.weight_decay)
 
 
-def _train_motion(head: Head, examples: Examples, batches: Ints) -> None:
-    head.motion.center[0] = examples.change[batches.ravel(), :, 0].mean()
+def _train_motion(
+    motion: MotionClassifier, classes: Classes, examples: Examples, batches: Ints
+) -> None:
+    motion.center[0] = examples.change[batches.ravel(), :, 0].mean()
 
     def loss(step: int) -> Tensor:
         change = examples.change[examples.around[batches[step], 1:]]
-        return head.classes.losses(head.motion(change), examples.targets[batches[step]])
+        return classes.losses(motion(change), examples.targets[batches[step]])
 
-    _descend(head.motion, loss, len(batches), MOTION_RATE, MOTION_DECAY)
+    _descend(motion, loss, len(batches), MOTION_RATE, MOTION_DECAY)
 
 
 def _descend(

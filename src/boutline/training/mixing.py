@@ -10,9 +10,9 @@ from boutline.models.classes import Classes
 from boutline.models.head import OPINIONS
 
 # Without evidence, `look` alone decides: it is the only opinion trained on altered views.
-PRIOR_SAY = (1.0, 0.0, 0.0)
+PRIOR_SAY = (1.0, 0.0, 0.0, 0.0)
 # How far from the prior a weight is expected to lie.
-SAY_SPREAD = (0.5, 0.2, 0.5)
+SAY_SPREAD = (0.5, 0.2, 0.5, 0.3)
 BIAS_SPREAD = 1.0
 
 

@@ -1,0 +1,90 @@
+"""Held-out accuracy of the default recipe on real footage, through the command line.
+
+    python benchmarks/accuracy.py DATA OUT [--only NAME ...]
+
+DATA holds `rats` and `sablefish`, each with recordings.csv and labels.csv. docs/accuracy.md says
+where they come from.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from boutline.analysis.matching import count_matches
+from boutline.analysis.uncertainty import Resampler, ratio
+
+SHUFFLES = 3
+
+
+def boutline(*arguments):
+    subprocess.run([sys.executable, "-m", "boutline", *map(str, arguments), "-q"], check=True)
+
+
+def show(title, figure):
+    interval = f"({figure['low']:.2f} to {figure['high']:.2f})"
+    print(f"{title:52}{figure['value']:.2f} {interval}, guessing {figure['baseline']:.2f}")
+
+
+def show_overall(title, folder, names):
+    overall = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))["overall"]
+    for name in names:
+        show(f"{title}: {name}", overall[name])
+
+
+def rats(data, out):
+    table, labels = data / "rats/recordings.csv", data / "rats/labels.csv"
+    for column in ("group", "cage"):
+        folder = out / f"rats-by-{column}"
+        boutline("run", table, labels, "--group-by", column, "-o", folder)
+        names = ["clip_top1", "clip_class_average", "mean_ap"]
+        show_overall(f"rats, by {column}", folder / "evaluation", names)
+
+
+def shuffled(data, out):
+    """Labels dealt to the clips at random. Anything above chance would be a leak."""
+    labels = pd.read_csv(data / "rats/labels.csv")
+    for seed in range(SHUFFLES):
+        path, folder = out / f"shuffled-{seed}.csv", out / f"shuffled-{seed}"
+        dealt = np.random.default_rng(seed).permutation(labels["behavior"])
+        labels.assign(behavior=dealt).to_csv(path, index=False)
+        boutline("evaluate", data / "rats/recordings.csv", path, "-o", folder)
+        show_overall(f"rats, shuffle {seed}", folder, ["clip_top1", "clip_class_average"])
+
+
+def sablefish(data, out):
+    table, labels = data / "sablefish/recordings.csv", data / "sablefish/labels.csv"
+    boutline("run", table, labels, "-o", out / "sablefish")
+    folder = out / "sablefish/evaluation"
+    show_overall("sablefish", folder, ["event_f1", "mean_ap", "count_error"])
+
+    # The same, but pairing bouts only by their onsets.
+    both = pd.read_csv(labels), pd.read_csv(folder / "bouts.csv").query("behavior == 'startle'")
+    rows = []
+    for file, group in pd.read_csv(table)[["file", "group"]].to_numpy():
+        truth, found = (t.loc[t.recording == file, ["start_s", "end_s"]].to_numpy() for t in both)
+        matched = count_matches(truth, found, 0.5, onsets_only=True)
+        rows.append({"group": group, "matched": matched, "true": len(truth), "found": len(found)})
+    sums = {k: v.to_numpy(float) for k, v in pd.DataFrame(rows).groupby("group").sum().items()}
+    f1 = Resampler(sums, sums).estimate(
+        lambda s: ratio(2 * s["matched"], s["true"] + s["found"]), sums["true"].sum()
+    )
+    totals = ", ".join(f"{total.sum():.0f} {name}" for name, total in sums.items())
+    print(f"{'sablefish: event F1, onset within 0.5 s':52}", end="")
+    print(f"{f1.value:.2f} ({f1.low:.2f} to {f1.high:.2f}); {totals}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (rats, sablefish, shuffled)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.only:
+        parts[name](options.data, options.out)
