@@ -18,7 +18,16 @@ import pandas as pd
 from boutline.analysis.matching import count_matches
 from boutline.analysis.uncertainty import Resampler, ratio
 
-SHUFFLES = 3
+SEEDS = 3
+CHANGES = {
+    "the default": "",
+    "no altered views": "views = { per_frame = 0, least_per_file = 0 }",
+    "little regularization": "head.dropout = 0\nhead.weight_decay = 0.05",
+    "no distinctive patches": "backbone.distinctive = 0",
+    "all 12 blocks": "backbone.skip_last_blocks = 0",
+    "144 patches": "frames.patches = 144",
+    "576 patches": "frames.patches = 576",
+}
 
 
 def boutline(*arguments):
@@ -30,10 +39,13 @@ def show(title, figure):
     print(f"{title:52}{figure['value']:.2f} {interval}, guessing {figure['baseline']:.2f}")
 
 
+def overall(folder):
+    return json.loads((folder / "metrics.json").read_text(encoding="utf-8"))["overall"]
+
+
 def show_overall(title, folder, names):
-    overall = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))["overall"]
     for name in names:
-        show(f"{title}: {name}", overall[name])
+        show(f"{title}: {name}", overall(folder)[name])
 
 
 def rats(data, out):
@@ -48,12 +60,26 @@ def rats(data, out):
 def shuffled(data, out):
     """Labels dealt to the clips at random. Anything above chance would be a leak."""
     labels = pd.read_csv(data / "rats/labels.csv")
-    for seed in range(SHUFFLES):
+    for seed in range(SEEDS):
         path, folder = out / f"shuffled-{seed}.csv", out / f"shuffled-{seed}"
         dealt = np.random.default_rng(seed).permutation(labels["behavior"])
         labels.assign(behavior=dealt).to_csv(path, index=False)
         boutline("evaluate", data / "rats/recordings.csv", path, "-o", folder)
         show_overall(f"rats, shuffle {seed}", folder, ["clip_top1", "clip_class_average"])
+
+
+def settings(data, out):
+    """What each default is worth when the cage is new."""
+    recipe, folder = out / "changed.toml", out / "changed"
+    for title, change in CHANGES.items():
+        values = []
+        for seed in range(SEEDS):
+            recipe.write_text(f"{change}\nhead.seed = {seed}\n", encoding="utf-8")
+            inputs = data / "rats/recordings.csv", data / "rats/labels.csv"
+            boutline("evaluate", *inputs, "--group-by", "cage", "--recipe", recipe, "-o", folder)
+            values.append(overall(folder)["clip_top1"]["value"])
+        spread = f"seeds {min(values):.2f} to {max(values):.2f}"
+        print(f"{'rats, by cage, ' + title:52}{np.mean(values):.2f} ({spread})")
 
 
 def sablefish(data, out):
@@ -79,7 +105,7 @@ def sablefish(data, out):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rats, sablefish, shuffled)}
+    parts = {part.__name__: part for part in (rats, sablefish, shuffled, settings)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

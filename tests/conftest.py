@@ -1,9 +1,95 @@
-import pytest
+import sys
+from types import SimpleNamespace
 
+import pytest
+from hypothesis import settings
+
+import boutline
 import camera_files
+import scenes
+from boutline.cli.main import main
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+SMALL_RECIPE = """
+[frames]
+patches = 48
+[backbone]
+name = '{backbone}'
+grid = 4
+distinctive = 4
+[head]
+attention_heads = 2
+least_steps = 60
+learning_rate = 0.01
+weight_decay = 0.05
+dropout = 0.1
+"""
 
 
 @pytest.fixture(scope="session")
 def cameras(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cameras")
     return folder, camera_files.write_all(folder)
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A DINOv2 with random weights, small enough to run in no time."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    folder = tmp_path_factory.mktemp("backbone")
+    config = Dinov2Config(
+        hidden_size=32, num_hidden_layers=3, num_attention_heads=2, patch_size=8, image_size=64
+    )
+    Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def recipe(backbone, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "small.toml"
+    path.write_text(SMALL_RECIPE.format(backbone=backbone), encoding="utf-8")
+    return path
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return boutline.Machine(device="cpu", precision="float32", cache=tmp_path / "cache")
+
+
+@pytest.fixture
+def options(recipe, machine):
+    return {"recipe": recipe, "machine": machine, "quiet": True}
+
+
+@pytest.fixture(scope="session")
+def done(recipe, tmp_path_factory):
+    """One finished `run`, on three labelled recordings and one that is not. Do not change it."""
+    folder = tmp_path_factory.mktemp("done")
+    footage, labels = scenes.make_study(folder, scenes.taking_turns)
+    scenes.film(footage / "new/v3.mp4", scenes.taking_turns(3), 12, 3)
+    machine = boutline.Machine(device="cpu", precision="float32", cache=folder / "cache")
+    run = boutline.run(footage, labels, folder / "out", recipe=recipe, machine=machine, quiet=True)
+    return SimpleNamespace(footage=footage, labels=labels, run=run, machine=machine)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Run the command line in this process."""
+    monkeypatch.setenv("BOUTLINE_CACHE", str(tmp_path / "cache"))
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["boutline", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        code = stopped.value.code
+        said = code if isinstance(code, str) else ""
+        return SimpleNamespace(ok=not code, out=out, err=err + said)
+
+    return call

@@ -31,7 +31,7 @@ def summarize(
                 for heading, value in recording.columns.items()
             }
             rows.append(row | own)
-    return pd.DataFrame(rows).astype({"bouts": "Int64", "censored_bouts": "Int64"})
+    return pd.DataFrame(rows).round(6).astype({"bouts": "Int64", "censored_bouts": "Int64"})
 
 
 def _measures(bouts: Bouts, behavior: Behavior) -> dict[str, float]:

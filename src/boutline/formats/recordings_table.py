@@ -29,6 +29,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
         rows_of.setdefault(row.cells.get("recording") or file, []).append(row)
     # "Site A" and "site a" must be one group, or each would be in the other's training data.
     spellings: dict[str, str] = {}
+    grouped = any(row.cells.get("group") for row in table.rows)
     recordings = []
     for name, rows in rows_of.items():
         groups = {
@@ -41,10 +42,10 @@ def read_recordings_table(path: Path) -> list[Recording]:
                 f'{table.place(rows[-1])}: the chapters of "{name}" are in different groups. '
                 "Give them one group, or different recording names."
             )
-        if not groups and spellings:
+        if not groups and grouped:
             problems.append(
-                f"{table.place(rows[0])}: group is empty, but rows above have one. Fill it in: "
-                "repeat the group above, or use a new name if the recording stands alone."
+                f"{table.place(rows[0])}: group is empty, but other rows have one. Fill it in: "
+                "repeat a group's name, or use a new name if the recording stands alone."
             )
         chapters = tuple(Chapter(r.cells["file"], path.parent / r.cells["file"]) for r in rows)
         recordings.append(Recording(name, chapters, min(groups, default=name), _own(table, rows)))

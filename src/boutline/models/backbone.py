@@ -14,10 +14,12 @@ from boutline.core.wording import some
 from boutline.models.device import choose_device
 from boutline.models.weights import Weights
 
+# A saved configuration may name an output stage among the blocks that are skipped.
+NO_STAGES = {"out_features": None, "out_indices": None}
 # For each kind of network: what its constructor needs, and what its forward pass needs.
 KINDS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-    "dinov2": ({}, {}),
-    "dinov2_with_registers": ({}, {}),
+    "dinov2": (NO_STAGES, {}),
+    "dinov2_with_registers": (NO_STAGES, {}),
     "vit": ({"add_pooling_layer": False}, {"interpolate_pos_encoding": True}),
 }
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
@@ -73,8 +75,6 @@ class Backbone:
             network, found = AutoModel.from_pretrained(
                 self.weights.folder,
                 num_hidden_layers=self.blocks,
-                out_features=None,
-                out_indices=None,
                 dtype=self.dtype,
                 use_safetensors=True,
                 trust_remote_code=False,

@@ -1,9 +1,9 @@
 """Telling the user what is going on, and how long it will take."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from rich import progress as bars
 from rich.console import Console
@@ -51,12 +51,12 @@ class Progress:
 
 
 def _logger(title: str, total: float) -> Callable[[float], None]:
-    began = last = time.monotonic()
+    began = last = monotonic()
     done = 0.0
 
     def advance(amount: float) -> None:
         nonlocal done, last
-        done, now = done + amount, time.monotonic()
+        done, now = done + amount, monotonic()
         # Lines come less often as a run goes on, so a log of days stays short.
         if now - last > max(LOG_EVERY_S, (now - began) / 20) and 0 < done < total:
             last, left_s = now, (now - began) * (total - done) / done

@@ -1,0 +1,61 @@
+"""Small drawn studies. A behavior is a colored disc that is in the picture while it lasts."""
+
+import numpy as np
+
+from boutline.video.write import write_video
+
+RATE = 10
+COLORS = {"feed": (250, 30, 30), "rest": (30, 250, 30), "call": (30, 30, 250)}
+HEADER = "recording,behavior,start_s,end_s"
+
+
+def film(path, bouts, length_s, seed=0):
+    random = np.random.default_rng(seed)
+    ground = random.integers(90, 130, (6, 8, 1)).repeat(3, 2).repeat(8, 0).repeat(8, 1)
+    y, x = np.mgrid[:48, :64]
+
+    def pictures():
+        for number in range(round(length_s * RATE)):
+            picture = ground + random.integers(-3, 4, ground.shape)
+            for name, start, end in bouts:
+                # A point event shows for a moment on either side.
+                slack = 0.15 if start == end else 0
+                if start - slack <= (number + 0.5) / RATE < end + slack:
+                    across = 12 + 20 * list(COLORS).index(name)
+                    picture[(x - across) ** 2 + (y - 24) ** 2 < 110] = COLORS[name]
+            yield picture.astype(np.uint8)
+
+    write_video(path, pictures(), RATE)
+
+
+def rows_of(name, bouts):
+    return [f"{name},{behavior},{start:g},{end:g}" for behavior, start, end in bouts]
+
+
+def write_labels(path, rows):
+    path.write_text("\n".join([HEADER, *rows]) + "\n", encoding="utf-8")
+    return path
+
+
+def make_study(folder, script, recordings=3, length_s=12):
+    """Film `script(number)` for each recording. Return the folder of video and the label file."""
+    rows = []
+    for number in range(recordings):
+        film(folder / f"footage/v{number}.mp4", script(number), length_s, number)
+        rows += rows_of(f"v{number}.mp4", script(number))
+    return folder / "footage", write_labels(folder / "labels.csv", rows)
+
+
+def taking_turns(number):
+    late = 0.4 * number
+    return [
+        ("feed", 1 + late, 3 + late),
+        ("rest", 3 + late, 5 + late),
+        ("call", 6.5 + late, 6.5 + late),
+        ("feed", 9, 11),
+    ]
+
+
+def bouts_of(table, recording, behavior):
+    own = table[(table.recording == recording) & (table.behavior == behavior)]
+    return own[["start_s", "end_s"]].to_numpy()

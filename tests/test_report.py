@@ -1,0 +1,93 @@
+"""The report, in a real browser."""
+
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from boutline.analysis.metrics import measure
+from boutline.analysis.report.page import Report, render
+from boutline.analysis.report.timelines import Timeline
+from boutline.analysis.tally import HeldOut
+from boutline.analysis.trust import judge
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.ethogram import Behavior, Ethogram
+from boutline.core.scores import Scores
+
+MARKUP = '</script><img src=x onerror="window.ran=1">'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must raise no error and ask for nothing but the file itself."""
+    page, trouble = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request))
+    yield page
+    page.close()
+    assert not trouble
+
+
+def test_the_reports_of_a_run_show_everything_and_link_up(page, done):
+    page.goto((done.run.folder / "report.html").as_uri())
+    assert page.locator("canvas").count() == 4
+    assert "trained on 3 of these recordings" in page.inner_text("#timelines")
+    page.click("text=the evaluation")
+    page.wait_for_selector("#accuracy")
+    assert "found 6 of 6 scored bouts" in page.inner_text("#trust")
+    assert page.locator("figure").count() == 3
+    assert page.locator(".confusion tr").count() == 4
+
+    canvas = page.locator("canvas").first
+    canvas.scroll_into_view_if_needed()
+    whole = canvas.evaluate("canvas => canvas.toDataURL()")
+    canvas.drag_to(canvas, source_position={"x": 300, "y": 9}, target_position={"x": 500, "y": 9})
+    assert canvas.evaluate("canvas => canvas.toDataURL()") != whole
+    canvas.dblclick()
+    assert canvas.evaluate("canvas => canvas.toDataURL()") == whole
+
+
+def test_thousands_of_recordings_are_paged_and_names_stay_text(page, tmp_path):
+    ethogram, watched = Ethogram((Behavior(MARKUP),), exclusive=True), spans.as_spans([0, 60])
+    values = np.random.default_rng(0).random((300, 1), np.float32)
+    scores = Scores(np.arange(0.1, 60, 0.2), values, watched)
+    one, none = Bouts(watched, {MARKUP: spans.as_spans([3, 9])}), Bouts(watched, {})
+    held_out = [
+        HeldOut(f"{MARKUP} {n}", f"{MARKUP}{n % 40}", one, none if n == 2500 else one, none, scores)
+        for n in range(3000)
+    ]
+    metrics = measure(held_out, ethogram, 0.5)
+    report = Report(
+        "Evaluation",
+        "",
+        ethogram,
+        {MARKUP: judge(metrics.behaviors[MARKUP])},
+        [Timeline(e.recording, e.group, 60, scores, e.found, e.truth) for e in held_out],
+        "",
+        {"Labels": MARKUP},
+        notes=[MARKUP],
+        metrics=metrics,
+        held_out=held_out,
+    )
+    path = tmp_path / "report.html"
+    path.write_text(render(report), encoding="utf-8")
+    assert path.stat().st_size < 3e6
+
+    page.goto(path.as_uri())
+    assert (page.locator("canvas").count(), page.inner_text("#shown")) == (20, "1 to 20 of 3000")
+    page.select_option("#order", "differ")
+    assert page.locator("#list h4").first.inner_text().startswith(f"{MARKUP} 2500")
+    page.fill("#search", " 1234")
+    assert page.inner_text("#shown") == "1 to 1 of 1"
+    assert page.locator("img").count() == 0
