@@ -13,6 +13,7 @@ from boutline.analysis.rule_fitting import fit_rule
 from boutline.analysis.summary import summarize
 from boutline.analysis.tally import HeldOut
 from boutline.analysis.trust import judge
+from boutline.analysis.uncertainty import Resampler
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Behavior, Ethogram
@@ -83,6 +84,16 @@ def test_a_few_perfect_bouts_earn_no_trust_and_many_do():
 
     grades = verdict(1, 20), verdict(3, 1), verdict(4, 15), verdict(4, 15, 10), verdict(4, 15, 3)
     assert grades == ("untested", "unsure", "good", "check", "poor")
+
+
+@pytest.mark.parametrize("groups", [3, 6, 14])
+def test_intervals_cover_the_truth_even_with_few_groups(groups):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        sums = {"right": 500 * random.beta(7, 3, groups), "all": np.full(groups, 500.0)}
+        found = Resampler(sums, sums).estimate(lambda s: s["right"] / s["all"], 500 * groups)
+        covered.append(found.low <= 0.7 <= found.high)
+    assert 0.9 <= np.mean(covered) < 0.995
 
 
 onsets = st.lists(st.integers(0, 12), max_size=5, unique=True).map(sorted)

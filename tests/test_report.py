@@ -43,8 +43,9 @@ def test_the_reports_of_a_run_show_everything_and_link_up(page, done):
     page.goto((done.run.folder / "report.html").as_uri())
     assert page.locator("canvas").count() == 4
     assert "trained on 3 of these recordings" in page.inner_text("#timelines")
-    page.click("text=the evaluation")
-    page.wait_for_selector("#accuracy")
+    assert page.locator("#accuracy figure").count() == 3
+    page.click("a:text('The evaluation')")
+    page.wait_for_selector("h1:text('Evaluation')")
     assert "found 6 of 6 scored bouts" in page.inner_text("#trust")
     assert page.locator("figure").count() == 3
     assert page.locator(".confusion tr").count() == 4

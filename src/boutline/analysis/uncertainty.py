@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from boutline.core.spans import Floats
 
@@ -56,6 +57,9 @@ class Resampler:
     def __init__(self, by_group: Sums, baseline: Sums) -> None:
         groups = len(next(iter(by_group.values())))
         draws = np.random.default_rng(0).multinomial(groups, [1 / groups] * groups, RESAMPLES)
+        # Resampling a few groups understates their spread, as z does beside Student's t.
+        free = max(groups - 1, 1)
+        self.widening = float(stdtrit(free, 0.975) / Z_95 * np.sqrt(groups / free))
         self.by_group = by_group
         self.totals = {name: sums.sum(axis=0) for name, sums in by_group.items()}
         self.baseline = {name: sums.sum(axis=0) for name, sums in baseline.items()}
@@ -72,7 +76,8 @@ class Resampler:
         value = float(figure(self.totals))
         if np.isnan(value):
             return Estimate(None)
-        low, high = np.nanquantile(figure(self.resampled), [0.025, 0.975])
+        ends = np.nanquantile(figure(self.resampled), [0.025, 0.975])
+        low, high = np.clip(value + self.widening * (ends - value), 0, np.inf if is_error else 1)
         if trials and not (is_error and value > 1):
             least_low, least_high = wilson(value, trials)
             low, high = min(low, least_low), max(high, least_high)

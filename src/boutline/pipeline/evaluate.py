@@ -75,7 +75,7 @@ def evaluate(
         problems,
         to_evaluate=True,
     )
-    evaluation = evaluate_material(material, folder)
+    evaluation, _ = evaluate_material(material, folder)
     problems.progress.say(f"Report: {folder.path / 'report.html'}")
     return evaluation
 
@@ -85,7 +85,7 @@ def evaluation_folder(path: Path) -> OutputFolder:
     return OutputFolder(path, "an evaluation", (*RESULT_FILES, "metrics.json"))
 
 
-def evaluate_material(material: Material, folder: OutputFolder) -> Evaluation:
+def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluation, Report]:
     """Do the work of `evaluate` on tokens that are ready."""
     study, problems, recipe = material.study, material.problems, material.encoder.recipe
     with problems.progress.task("Testing on held-out groups", 1) as advance:
@@ -109,13 +109,15 @@ def evaluate_material(material: Material, folder: OutputFolder) -> Evaluation:
         "notes": problems.notes,
         "failures": problems.failures,
     }
+    report = _report(material, held_out, metrics, verdicts)
     with folder.writing() as scratch:
-        write_results(scratch, bouts, summary, _report(material, held_out, metrics, verdicts))
+        write_results(scratch, bouts, summary, report)
         text = json.dumps(stored, indent=2, ensure_ascii=False)
         (scratch / "metrics.json").write_text(text, encoding="utf-8")
     problems.progress.say(f"{_headline(metrics, study.group_by)}\n{describe_verdicts(verdicts)}")
     table = _metrics_table(metrics)
-    return Evaluation(bouts, summary, table, verdicts, [*problems.failures], [*problems.notes])
+    failures, notes = [*problems.failures], [*problems.notes]
+    return Evaluation(bouts, summary, table, verdicts, failures, notes), report
 
 
 def _report(

@@ -71,13 +71,15 @@ class Problems:
 
     def fail(self, text: str) -> None:
         """Report footage that could not be used at all."""
-        self.failures.append(text)
-        self.progress.warn(text, "Failed")
+        if text not in self.failures:
+            self.failures.append(text)
+            self.progress.warn(text, "Failed")
 
     def note(self, text: str) -> None:
         """Report something that a reader of the results should know."""
-        self.notes.append(text)
-        self.progress.warn(text)
+        if text not in self.notes:
+            self.notes.append(text)
+            self.progress.warn(text)
 
     def compare(self, part: Part, readable: Spans, asked: Spans | None = None) -> None:
         """Report what could not be read of a part, or of the time `asked` for in it."""

@@ -1,7 +1,7 @@
 """`predict`: scores, bouts, a summary and a report for any footage."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +11,6 @@ from boutline.analysis.report.page import Report
 from boutline.analysis.report.timelines import Timeline
 from boutline.analysis.summary import summarize
 from boutline.core import spans
-from boutline.core.bouts import Bouts
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.recording import Recording
@@ -74,7 +73,7 @@ def predict(
         )
     network = Backbone(weights, card.recipe.backbone.skip_last_blocks, machine)
     encoder = Encoder(network, card.recipe)
-    return predict_with(loaded, encoder, recordings, {}, folder, machine, problems, scores_table)
+    return predict_with(loaded, encoder, recordings, None, folder, machine, problems, scores_table)
 
 
 def prediction_folder(path: Path) -> OutputFolder:
@@ -86,14 +85,15 @@ def predict_with(
     model: Model,
     encoder: Encoder,
     recordings: Sequence[Recording],
-    labels: Mapping[str, Bouts],
+    tested: Report | None,
     folder: OutputFolder,
     machine: Machine,
     problems: Problems,
     scores_table: bool,
 ) -> Prediction:
-    """Do the work of `predict`. Labels are only drawn in the report."""
+    """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
     card = model.card
+    labels = {each.recording: each.truth for each in tested.held_out} if tested else {}
     scored = score_footage(recordings, encoder, model.head, TokenCache(machine), problems)
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
@@ -116,11 +116,18 @@ def predict_with(
         ],
         timelines_lead=_in_sample_caution(card, scored),
         method=describe_recipe(card.recipe, card.backbone) | _describe_rule(card) | card.made,
-        notes=list(dict.fromkeys(problems.notes)),
-        failures=list(dict.fromkeys(problems.failures)),
+        notes=problems.notes,
+        failures=problems.failures,
         summary=summary,
-        evaluation="evaluation/report.html" if labels else None,
     )
+    if tested:
+        report = replace(
+            report,
+            evaluation="evaluation/report.html",
+            metrics=tested.metrics,
+            held_out=tested.held_out,
+            method=report.method | {"Validation": tested.method["Validation"]},
+        )
     with folder.writing() as scratch:
         write_results(scratch, bouts, summary, report)
         if scores_table:
@@ -139,7 +146,7 @@ def _in_sample_caution(card: Card, scored: Mapping[str, Scored]) -> str:
         return "The model was trained on none of these recordings."
     return (
         f"The model was trained on {seen:,} of these recordings. On those it looks better than it "
-        "is: only an evaluation shows its accuracy."
+        "is: only held-out figures show its accuracy."
     )
 
 

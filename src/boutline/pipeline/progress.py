@@ -18,7 +18,6 @@ class Progress:
 
     def __init__(self, *, quiet: bool = False) -> None:
         self.quiet = quiet
-        self._warned: set[str] = set()
 
     def say(self, text: str) -> None:
         """Print news, unless told to be quiet."""
@@ -26,10 +25,8 @@ class Progress:
             print(printable(text), flush=True)
 
     def warn(self, text: str, heading: str = "Note") -> None:
-        """Print something that bears on the results, once, however quiet."""
-        if text not in self._warned:
-            self._warned.add(text)
-            print(f"{heading}: {printable(text)}", file=sys.stderr, flush=True)
+        """Print something that bears on the results, however quiet."""
+        print(f"{heading}: {printable(text)}", file=sys.stderr, flush=True)
 
     @contextmanager
     def task(self, title: str, total: float) -> Iterator[Callable[[float], None]]:

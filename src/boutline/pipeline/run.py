@@ -52,13 +52,12 @@ def run(
     material = prepare(
         footage, labels, settings, ethogram, group_by, machine, problems, to_evaluate=True
     )
-    evaluation = evaluate_material(material, evaluations)
+    evaluation, tested = evaluate_material(material, evaluations)
     problems.progress.say(f"Evaluation: {evaluations.path / 'report.html'}")
     model = train_material(material, models, evaluation.verdicts)
     study, encoder = material.study, material.encoder
     del material  # The labelled tokens need not stay in memory while the rest is predicted.
-    scored = {each.recording.name: each.bouts for each in study.labelled}
     prediction = predict_with(
-        model, encoder, study.recordings, scored, predictions, machine, problems, scores_table
+        model, encoder, study.recordings, tested, predictions, machine, problems, scores_table
     )
     return Run(**vars(prediction), evaluation=evaluation, model=models.path)
