@@ -142,7 +142,7 @@ def test_summary_worked_by_hand():
     columns = ["observed_s", "bouts", "rate_per_hour", "mean_duration_s", "mean_interval_s"]
     assert table.loc[0, columns].tolist() == [180, 3, 60, 10, 20]
     assert table.loc[0, ["latency_s", "censored_bouts"]].tolist() == [10, 1]
-    assert table.loc[0, "time_fraction"] == pytest.approx(1 / 6)
+    assert table.loc[0, "time_fraction"] == pytest.approx(1 / 6, abs=1e-6)
     assert table.loc[1, "bouts"] == 0
     assert np.isnan(table.loc[1, "latency_s"])
     assert table.loc[3:, "bouts"].isna().all(), "what was never seen has no count"

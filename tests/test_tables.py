@@ -79,7 +79,7 @@ def test_text_comes_back_as_written_and_is_never_a_formula(tmp_path_factory, tex
 
 
 def test_chapters_groups_and_own_columns(tmp_path):
-    text = "File,recording,Group,Site\na\\1.mp4,a,Ann,N\nb.mp4,,ann ,S\na\\2.mp4,a,,\n"
+    text = "File,recording,Group,Site\na\\1.mp4,a,Ann,N\nb.mp4,,ann ,S\na\\2.mp4,A,,\n"
     a, b = read_recordings_table(saved(tmp_path, text))
     assert [chapter.path for chapter in a.chapters] == [tmp_path / "a/1.mp4", tmp_path / "a/2.mp4"]
     assert (a.group, b.group, b.name, a.columns) == ("Ann", "Ann", "b.mp4", {"Site": "N"})

@@ -14,7 +14,7 @@ USABLE = 0.6
 BEYOND_GUESSING = 0.05
 
 
-def judge(metrics: BehaviorMetrics) -> Verdict:
+def judge(metrics: BehaviorMetrics, *, ungrouped: bool = False) -> Verdict:
     """Weigh the held-out figures. "Good" needs the interval's low end, not only the value."""
     if metrics.groups < 2:
         where = "only one group" if metrics.groups else "no group"
@@ -33,6 +33,8 @@ def judge(metrics: BehaviorMetrics) -> Verdict:
     if metrics.kind == "state" and metrics.true_s:
         facts += f"; its total time was {metrics.predicted_s / metrics.true_s:.0%} of the scored"
     facts += "."
+    if ungrouped:
+        facts += " Single recordings were held out, so a new animal or site may be worse."
 
     counts = _level(metrics.event_f1)
     if counts == 2 and (metrics.count_error.value or 0) > GOOD_COUNT_ERROR:

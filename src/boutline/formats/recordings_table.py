@@ -19,6 +19,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
         raise InputError(f"{path} lists no files. `boutline scan` writes a table for a folder.")
     rows_of: dict[str, list[Row]] = {}
     first_row: dict[str, int] = {}
+    typed_names: dict[str, str] = {}
     problems = []
     for row in table.rows:
         file = row.cells["file"] = row.cells["file"].replace("\\", "/")
@@ -26,7 +27,11 @@ def read_recordings_table(path: Path) -> list[Recording]:
             problems.append(f"{table.place(row)}: file is empty. Fill it in, or delete the row.")
         elif (earlier := first_row.setdefault(os.path.normpath(file), row.number)) != row.number:
             problems.append(f'{table.place(row)}: "{file}" is also in row {earlier}. Delete one.')
-        rows_of.setdefault(row.cells.get("recording") or file, []).append(row)
+        name = row.cells.get("recording") or file
+        if not file.endswith(name):
+            # "Dive 1" and "dive 1" are one recording, but two files are two whatever their names.
+            name = typed_names.setdefault(name_key(name), name)
+        rows_of.setdefault(name, []).append(row)
     # "Site A" and "site a" must be one group, or each would be in the other's training data.
     spellings: dict[str, str] = {}
     grouped = any(row.cells.get("group") for row in table.rows)

@@ -91,7 +91,9 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
     with problems.progress.task("Testing on held-out groups", 1) as advance:
         held_out = cross_validate(material.examples, recipe, advance)
     metrics = measure(held_out, study.ethogram, recipe.bouts.tolerance_s)
-    verdicts = {name: judge(one) for name, one in metrics.behaviors.items()}
+    verdicts = {
+        name: judge(one, ungrouped=study.ungrouped) for name, one in metrics.behaviors.items()
+    }
 
     found = {each.recording: each.found for each in held_out}
     scores = {each.recording: each.scores for each in held_out}

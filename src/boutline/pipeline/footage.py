@@ -27,7 +27,11 @@ def find_recordings(footage: Path, progress: Progress) -> list[Recording]:
             return single_files([footage], footage.parent)
         return read_recordings_table(footage)
     table = footage / TABLE_NAME
-    listed = read_recordings_table(table) if table.is_file() else []
+    try:
+        listed = read_recordings_table(table) if table.is_file() else []
+    except InputError as error:
+        hint = f"A {TABLE_NAME} in the footage's folder is read as its table, unless you rename it."
+        raise InputError(f"{error}\n{hint}") from error
     known = {file_key(chapter.path) for recording in listed for chapter in recording.chapters}
     others = single_files((v for v in find_videos(footage) if file_key(v) not in known), footage)
     if not listed and not others:

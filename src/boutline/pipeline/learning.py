@@ -65,9 +65,7 @@ def prepare(
     )
     if to_evaluate:
         _check_groups(study.groups, study)
-        if group_by == "group" and all(
-            e.recording.group == e.recording.name for e in study.labelled
-        ):
+        if study.ungrouped:
             problems.note(
                 "Each recording is held out alone. If several show the same animal, site or "
                 "session, the figures will be too good: give those one `group` in a recordings "

@@ -47,6 +47,11 @@ class Study:
         """The groups that have labels."""
         return {each.kin[0] for each in self.labelled}
 
+    @property
+    def ungrouped(self) -> bool:
+        """Whether nothing says which recordings belong together."""
+        return all(each.kin[0] == each.kin[-1] for each in self.labelled)
+
 
 def load_study(
     footage: Path,

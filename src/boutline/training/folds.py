@@ -29,7 +29,10 @@ def inner_folds(examples: Examples, training: Flags) -> list[Flags]:
             return _deal(examples, training, member, min(INNER_FOLDS, member.max() + 1))
     passed = _shares(examples, training).sum(axis=1).cumsum()
     part = np.minimum(passed / passed[-1] * INNER_FOLDS, INNER_FOLDS - 1).astype(int)
-    return _as_flags(training, part)
+    # A bout goes whole to the part in which it starts.
+    targets = examples.targets.numpy()[training]
+    starts = np.r_[True, np.diff(targets, axis=0).any(axis=1)]
+    return _as_flags(training, part[starts][starts.cumsum() - 1])
 
 
 def _kin(examples: Examples, chosen: Flags, level: int) -> Ints:

@@ -12,8 +12,9 @@ from boutline.video.frames import Picture
 def write_video(path: Path, pictures: Iterable[Picture], frames_per_s: int) -> None:
     """Encode RGB pictures of one even size to an MP4 file."""
     with replacing(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as output:
-        stream = output.add_stream("libx264", rate=frames_per_s, options={"preset": "veryfast"})
-        # One thread makes the bytes, and so the cache key, the same on every run.
+        # A fixed quantizer and one thread make the bytes, and so the cache key, the same each run.
+        options = {"preset": "veryfast", "qp": "26"}
+        stream = output.add_stream("libx264", rate=frames_per_s, options=options)
         stream.codec_context.thread_count = 1
         for number, picture in enumerate(pictures):
             if number == 0:
