@@ -39,6 +39,17 @@ def show(title, figure):
     print(f"{title:52}{figure['value']:.2f} {interval}, guessing {figure['baseline']:.2f}")
 
 
+def show_ratio(title, rows, top, bottom):
+    """The sum of one column over the mean sum of others, with an interval from the groups."""
+    sums = {name: values.to_numpy(float) for name, values in rows.groupby("group").sum().items()}
+    found = Resampler(sums, sums).estimate(
+        lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom)),
+        sums[bottom[0]].sum(),
+    )
+    totals = ", ".join(f"{total.sum():.0f} {name}" for name, total in sums.items())
+    print(f"{title:52}{found.value:.2f} ({found.low:.2f} to {found.high:.2f}); {totals}")
+
+
 def overall(folder):
     return json.loads((folder / "metrics.json").read_text(encoding="utf-8"))["overall"]
 
@@ -55,6 +66,13 @@ def rats(data, out):
         boutline("run", table, labels, "--group-by", column, "-o", folder)
         names = ["clip_top1", "clip_class_average", "mean_ap"]
         show_overall(f"rats, by {column}", folder / "evaluation", names)
+
+    # Two cages say next to nothing of a third. This interval holds for these two.
+    summary = pd.read_csv(out / "rats-by-cage/evaluation/summary.csv")
+    said = summary.loc[summary.groupby("recording")["total_s"].idxmax()]
+    clips = said.merge(pd.read_csv(labels), on="recording")
+    rows = clips[["group"]].assign(right=clips["behavior_x"] == clips["behavior_y"], clips=1)
+    show_ratio("rats, by cage: clip_top1, resampling recordings", rows, "right", ["clips"])
 
 
 def shuffled(data, out):
@@ -95,13 +113,8 @@ def sablefish(data, out):
         truth, found = (t.loc[t.recording == file, ["start_s", "end_s"]].to_numpy() for t in both)
         matched = count_matches(truth, found, 0.5, onsets_only=True)
         rows.append({"group": group, "matched": matched, "true": len(truth), "found": len(found)})
-    sums = {k: v.to_numpy(float) for k, v in pd.DataFrame(rows).groupby("group").sum().items()}
-    f1 = Resampler(sums, sums).estimate(
-        lambda s: ratio(2 * s["matched"], s["true"] + s["found"]), sums["true"].sum()
-    )
-    totals = ", ".join(f"{total.sum():.0f} {name}" for name, total in sums.items())
-    print(f"{'sablefish: event F1, onset within 0.5 s':52}", end="")
-    print(f"{f1.value:.2f} ({f1.low:.2f} to {f1.high:.2f}); {totals}")
+    title = "sablefish: event F1, onset within 0.5 s"
+    show_ratio(title, pd.DataFrame(rows), "matched", ["true", "found"])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ HEADER = "recording,behavior,start_s,end_s"
 
 def film(path, bouts, length_s, seed=0):
     random = np.random.default_rng(seed)
-    ground = random.integers(90, 130, (6, 8, 1)).repeat(3, 2).repeat(8, 0).repeat(8, 1)
+    ground = random.integers(25, 40, (6, 8, 1)).repeat(3, 2).repeat(8, 0).repeat(8, 1)
     y, x = np.mgrid[:48, :64]
 
     def pictures():

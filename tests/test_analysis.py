@@ -146,3 +146,12 @@ def test_summary_worked_by_hand():
     assert table.loc[1, "bouts"] == 0
     assert np.isnan(table.loc[1, "latency_s"])
     assert table.loc[3:, "bouts"].isna().all(), "what was never seen has no count"
+
+
+def test_behaviors_that_rightly_overlap_are_not_shown_as_confused():
+    both = Bouts(
+        spans.as_spans([0, 10]), {"a": spans.as_spans([0, 6]), "b": spans.as_spans([4, 8])}
+    )
+    result = HeldOut("r", "g", both, both, both, scores(np.zeros((10, 2))))
+    metrics = measure([result], Ethogram(THREE.behaviors[:2], exclusive=False), 0.5)
+    assert metrics.confusion_s == np.diag([6, 4, 2]).tolist()

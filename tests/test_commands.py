@@ -91,3 +91,19 @@ def test_a_log_shows_the_time_left(monkeypatch, capsys):
         advance(1)
         advance(1)
     assert capsys.readouterr().err == "Predicting: 20%, 80 s left\n"
+
+
+def test_two_cards_with_the_same_file_names_stay_two_recordings(done, tmp_path):
+    for card, source in (("card1", "v0.mp4"), ("card2", "v1.mp4")):
+        (tmp_path / card).mkdir()
+        shutil.copy(done.footage / source, tmp_path / card / "DSCF0001.MP4")
+        table = boutline.scan(tmp_path / card, tmp_path / "cards.csv")
+    assert table.recording.tolist() == ["card1/DSCF0001.MP4", "card2/DSCF0001.MP4"]
+
+
+def test_a_users_own_status_column_survives_scanning(done, tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text(f"file,Status,site\n{done.footage}/v0.mp4,lactating,Umeå\n", encoding="cp1252")
+    for _ in range(2):
+        row = boutline.scan(path, path).iloc[0]
+        assert row[["recording_Status", "status", "site"]].tolist() == ["lactating", "ok", "Umeå"]

@@ -167,3 +167,12 @@ def test_the_cache_keeps_to_its_budget_and_heals(done, tmp_path, recipe):
         boutline.train(
             *arguments[:2], tmp_path / "m", recipe=recipe, machine=boutline.Machine(cache_gb=0)
         )
+
+
+def test_sorted_clips_outside_the_footage_train_but_are_not_predicted(done, tmp_path, options):
+    clips = sorted_clips(tmp_path / "clips", shuffle=False)
+    result = boutline.run(done.footage / "v0.mp4", clips, tmp_path / "out", **options)
+    assert set(result.summary.recording) == {"v0.mp4"}
+    assert set(result.evaluation.summary.group) == {"0", "1", "2"}
+    with pytest.raises(boutline.InputError, match="a run of another model"):
+        boutline.predict(done.run.model, done.footage, tmp_path / "out")

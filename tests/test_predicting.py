@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import av
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,3 +113,19 @@ def test_a_file_saved_during_a_run_survives_and_so_do_the_results(tmp_path):
     with pytest.raises(InputError, match="new results are in"), folder.writing() as scratch:
         (scratch / "bouts.csv").write_text("new")
     assert sorted(path.read_text() for path in tmp_path.rglob("bouts.csv")) == ["mine", "new"]
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("avi", "mjpeg"), ("ts", "libx264")])
+def test_a_cut_chapter_never_shifts_the_next(done, tmp_path, machine, suffix, codec):
+    path = tmp_path / f"cut.{suffix}"
+    with av.open(str(done.footage / "v0.mp4")) as source, av.open(str(path), "w") as output:
+        stream = output.add_stream(codec, rate=10, width=64, height=48)
+        stream.pix_fmt = "yuvj420p"
+        for frame in source.decode(video=0):
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10 | 1])
+    (tmp_path / "t.csv").write_text(f"file,recording\n{path},r\n{done.footage}/v1.mp4,r\n")
+    result = boutline.predict(done.run.model, tmp_path / "t.csv", tmp_path / "out", machine=machine)
+    later = bouts_of(result.bouts, "r", "observed")[1:].tolist()
+    assert (later, len(result.failures)) == (([[12, 24]], 0) if suffix == "avi" else ([], 1))

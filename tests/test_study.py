@@ -43,6 +43,7 @@ def load(footage, tmp_path):
     [
         (["b/Too.mp4,feed,1,2"], r'row 4: the footage has no recording "b/Too.mp4". Did you'),
         (["c/Two.mp4,feed,1,2"], r"row 4: the footage has no recording"),
+        (["/x/b/Two.mp4,feed,1,2", "/y/b/Two.mp4,feed,1,2"], r"row 5: .* both end like one file"),
         (["one.mp4,feed,1,2"], r'row 4: "one.mp4" could be "a/one.mp4", "b/one.mp4"'),
         (["a/one.mp4,feed,4,180"], r"row 4: it runs to 180 s, but .* ends at 6.00 s"),
         (["a/one.mp4,rest,4,5", "a/one.mp4,observed,0,3"], r'"rest" has no examples'),

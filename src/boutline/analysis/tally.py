@@ -63,7 +63,13 @@ def tally(truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float) ->
         _with_none([time[i] for i in confusion_labels(ethogram)], truth.observed)
         for time in (true_time, found_time)
     )
-    confusion_s = np.array([[_shared_s(row, column) for column in columns] for row in rows])
+    # A behavior that is rightly found during another is not a mistake for it.
+    wrong = [
+        spans.subtract(column, row) if len(column) else column
+        for row, column in zip(rows, columns, strict=True)
+    ]
+    confusion_s = np.array([[_shared_s(row, column) for column in wrong] for row in rows])
+    np.fill_diagonal(confusion_s, [_shared_s(*pair) for pair in zip(rows, columns, strict=True)])
     clips = np.zeros_like(confusion_s)
     scored_s = np.array([spans.total(row) for row in rows])
     if len(ethogram.rivals) > 1 and scored_s[:-1].max() >= WHOLE_CLIP * sums["observed_s"]:

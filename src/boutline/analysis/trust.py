@@ -48,7 +48,14 @@ def judge(metrics: BehaviorMetrics, *, ungrouped: bool = False) -> Verdict:
     if counts == time == 2:
         what = "Counts and time budgets" if metrics.kind == "state" else "Counts"
         return Verdict("good", f"{what} can be used on footage like this. {facts}")
-    if time == 2:
+    f1s = metrics.event_f1.value or 0, metrics.f1.value or 0
+    if (
+        min(counts, time)
+        and min(f1s) >= GOOD
+        and (metrics.count_error.value or 0) <= GOOD_COUNT_ERROR
+    ):
+        advice = "It looks good, but the intervals are wide: score more to be sure."
+    elif time == 2:
         advice = "Time budgets can be used, but check the bouts before you count them."
     elif counts == 2:
         advice = "Counts can be used, but durations and time budgets are less certain."

@@ -14,5 +14,5 @@ class Machine:
 
     device: Device = "auto"
     precision: Precision = "auto"
-    cache: Path | None = None
+    cache: str | Path | None = None
     cache_gb: float = 10.0

@@ -35,7 +35,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
     # "Site A" and "site a" must be one group, or each would be in the other's training data.
     spellings: dict[str, str] = {}
     grouped = any(row.cells.get("group") for row in table.rows)
-    recordings = []
+    own, recordings = own_columns(table), []
     for name, rows in rows_of.items():
         groups = {
             spellings.setdefault(name_key(group), group)
@@ -53,17 +53,23 @@ def read_recordings_table(path: Path) -> list[Recording]:
                 "repeat a group's name, or use a new name if the recording stands alone."
             )
         chapters = tuple(Chapter(r.cells["file"], path.parent / r.cells["file"]) for r in rows)
-        recordings.append(Recording(name, chapters, min(groups, default=name), _own(table, rows)))
+        columns = {
+            heading: next((row.cells[key] for row in rows if row.cells[key]), "")
+            for key, heading in own.items()
+        }
+        recordings.append(Recording(name, chapters, min(groups, default=name), columns))
     refuse_all(problems)
     return recordings
 
 
-def _own(table: Table, rows: list[Row]) -> dict[str, str]:
-    return {
-        heading: next((row.cells[key] for row in rows if row.cells[key]), "")
-        for key, heading in table.headings.items()
-        if key not in STRUCTURE + MEASURED
-    }
+def own_columns(table: Table) -> dict[str, str]:
+    """Map the keys of the user's columns to their headings. "Status" may be an animal's."""
+    states = {row.cells.get("status", "").casefold() for row in table.rows} - {""}
+    scanned = (
+        bool(states) and states <= {"ok", "partial", "unreadable"} and "frames" in table.headings
+    )
+    ours = STRUCTURE + MEASURED if scanned else STRUCTURE
+    return {key: heading for key, heading in table.headings.items() if key not in ours}
 
 
 def relative_name(file: Path, folder: Path) -> str:

@@ -18,6 +18,12 @@ from boutline.core.wording import some
 LARGEST_MB = 200
 HEADER_WITHIN_ROWS = 50
 WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
+# What spreadsheets save in. Among all encodings, a few accents often look like an obscure one.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
+)
 
 # A spreadsheet runs these as formulas. A plain name or number after a sign can run nothing.
 FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?![\w ./]*$))")
@@ -89,7 +95,9 @@ def _read_text(path: Path) -> str:
     if path.stat().st_size > LARGEST_MB * 1e6:
         raise InputError(f"{path} is over {LARGEST_MB} MB, too large for a table. Check the path.")
     data = path.read_bytes()
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
+    encoding = chardet.detect(
+        data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=ENCODINGS
+    )["encoding"]
     if encoding is None:
         raise InputError(f"{path} is not text. Give a table saved as CSV.")
     return data.decode(encoding)

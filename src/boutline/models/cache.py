@@ -20,7 +20,7 @@ class TokenCache:
     """One file for each block of a video. When the budget is full, the longest unused go first."""
 
     def __init__(self, machine: Machine) -> None:
-        self.folder = (machine.cache or platformdirs.user_cache_path("boutline")) / "tokens"
+        self.folder = Path(machine.cache or platformdirs.user_cache_dir("boutline"), "tokens")
         self.budget_bytes = machine.cache_gb * 1e9
 
     def path(self, key: str, block: int) -> Path:

@@ -98,15 +98,20 @@ class Problems:
 def index_parts(recording: Recording, problems: Problems) -> list[Part]:
     """Place each chapter. After one of unknown length, no later time would be right."""
     parts: list[Part] = []
-    for chapter in recording.chapters:
+    for later, chapter in zip(
+        range(len(recording.chapters))[::-1], recording.chapters, strict=True
+    ):
+        lost = (
+            f" Its true length is unknown, so the {counted(later, 'chapter')} after it in "
+            f'"{recording.name}" cannot be placed: list them as a recording of their own.'
+        )
         try:
-            parts.append(Part(chapter, index_video(chapter.path), parts[-1].end_s if parts else 0))
+            index = index_video(chapter.path)
         except UnreadableVideoError as error:
-            later = len(recording.chapters) - len(parts) - 1
-            lost = (
-                f" Its length is unknown, so the {counted(later, 'chapter')} after it in "
-                f'"{recording.name}" cannot be placed: list them as a recording of their own.'
-            )
             problems.fail(f"{chapter.name}: {error.reason}{lost if later else ''}")
+            break
+        parts.append(Part(chapter, index, parts[-1].end_s if parts else 0))
+        if later and index.cut_short and not index.missing_s:
+            problems.fail(f"{chapter.name}: its end is cut off.{lost}")
             break
     return parts

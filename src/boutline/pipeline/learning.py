@@ -78,6 +78,12 @@ def prepare(
         name for name in study.ethogram.names if not any(len(t.of(name)) for t in examples.truth)
     ]:
         raise InputError(f"No example of {some(lost)} lies in readable footage. Score some more.")
+    pairs = zip(examples.recordings, examples.truth, strict=True)
+    if unused := [each.name for each, truth in pairs if not len(truth.observed)]:
+        problems.note(
+            f"The watched time of {some(unused, 3)} is unreadable or shorter than the stride, so "
+            "its labels are not used."
+        )
     if to_evaluate:
         usable = np.unique(examples.recording[examples.watched])
         _check_groups({examples.recordings[at].kin[0] for at in usable}, study)

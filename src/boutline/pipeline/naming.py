@@ -21,6 +21,7 @@ class Names:
     def __init__(self, recordings: Sequence[Recording]) -> None:
         self.recordings = recordings
         self.exact: dict[str, Target] = {}
+        self.foreign: dict[frozenset[Target], str] = {}
         self.whole: dict[str, set[Target]] = defaultdict(set)
         self.tails: dict[str, set[Target]] = defaultdict(set)
         for at, recording in enumerate(recordings):
@@ -48,6 +49,11 @@ class Names:
         # A full path from another computer ends as our name does. A relative one is meant as is.
         if not fits and (typed.startswith("/") or typed[1:3] == ":/"):
             fits = next((self.whole[tail] for tail in _tails(typed) if tail in self.whole), None)
+            if fits and (other := self.foreign.setdefault(frozenset(fits), name)) != name:
+                raise ValueError(
+                    f'"{name}" and "{other}" are not on this computer, and both end like one file '
+                    "of the footage. Write each as its path within the footage's folder"
+                )
         if not fits:
             near = difflib.get_close_matches(name, [each.name for each in self.recordings], 1, 0.5)
             hint = f'Did you mean "{near[0]}"?' if near else f'One is "{self.recordings[0].name}".'

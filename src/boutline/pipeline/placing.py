@@ -12,8 +12,9 @@ from boutline.core.ethogram import OBSERVED
 from boutline.core.recording import Recording
 from boutline.formats.bout_table import read_bout_table
 from boutline.formats.clip_folders import read_clip_folders
-from boutline.pipeline.footage import Part
+from boutline.pipeline.footage import Part, file_key, find_recordings
 from boutline.pipeline.naming import Names, Target
+from boutline.pipeline.progress import Progress
 from boutline.video.container import find_videos
 
 # People round the length of a video up to the next second.
@@ -33,6 +34,25 @@ def read_labels(paths: Sequence[Path]) -> list[Label]:
             read_clip_folders(path, find_videos(path)) if path.is_dir() else read_bout_table(path)
         )
     return labels
+
+
+def clips_beside(
+    footage: Sequence[Recording], label_paths: Sequence[Path], progress: Progress
+) -> list[Recording]:
+    """Return the sorted clips that lie outside the footage. They train but are not predicted."""
+    known = {file_key(chapter.path) for each in footage for chapter in each.chapters}
+    clips = []
+    for root in label_paths:
+        if not root.is_dir() or all(file_key(video) in known for video in find_videos(root)):
+            continue
+        for clip in find_recordings(root, progress):
+            if file_key(clip.chapters[0].path) not in known:
+                known.update(file_key(chapter.path) for chapter in clip.chapters)
+                name = (root / clip.name).as_posix()
+                group = name if clip.group == clip.name else clip.group
+                chapters = tuple(replace(c, name=c.path.as_posix()) for c in clip.chapters)
+                clips.append(replace(clip, name=name, group=group, chapters=chapters))
+    return clips
 
 
 def assign(labels: Sequence[Label], recordings: Sequence[Recording]) -> dict[int, list[Row]]:
@@ -60,8 +80,9 @@ def assign(labels: Sequence[Label], recordings: Sequence[Recording]) -> dict[int
 def place(
     rows: Sequence[Row], recording: Recording, parts: Sequence[Part], problems: list[str]
 ) -> list[Label]:
-    """Count times from the recording's start. Rows in chapters that cannot be read are dropped."""
-    whole = len(parts) == len(recording.chapters)
+    """Count times from the recording's start. Rows in footage that is lost are dropped."""
+    open_ended = parts[-1].index.cut_short and not parts[-1].index.missing_s
+    whole = len(parts) == len(recording.chapters) and not open_ended
     placed = []
     for label, chapter in rows:
         if chapter is not None and chapter >= len(parts):
@@ -71,11 +92,12 @@ def place(
         end_s = length_s if math.isinf(label.end_s) else label.end_s
         instant = label.start_s == end_s
         beyond = end_s > length_s + PAST_END_S or (label.start_s >= length_s and not instant)
-        if beyond and (whole or chapter is not None):
+        end_known = whole if chapter is None else chapter < len(parts) - 1 or not open_ended
+        if beyond and end_known:
             problems.append(
                 f'{label.place}: it runs to {end_s:g} s, but "{label.recording}" ends at '
                 f"{length_s:.2f} s. Check that times are seconds from its first frame, not "
-                "frames, milliseconds or the time of day."
+                "frames, milliseconds or the time of day, and that the file was copied whole."
             )
         elif label.start_s < length_s or not beyond:
             start_s, end_s = (offset_s + min(t, length_s) for t in (label.start_s, end_s))

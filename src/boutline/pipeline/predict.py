@@ -60,6 +60,13 @@ def predict(
     `backbone` says where the model's own backbone is now. `scores_table` also writes scores.csv.
     """
     loaded, folder = load_model(Path(model)), prediction_folder(Path(out))
+    beside = folder.path / "model"
+    if (
+        (folder.path / "evaluation").is_dir()
+        and beside.is_dir()
+        and load_model(beside).card != loaded.card
+    ):
+        raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     recordings = find_recordings(Path(footage), problems.progress)
     card, source = loaded.card, loaded.card.backbone
@@ -126,7 +133,7 @@ def predict_with(
             evaluation="evaluation/report.html",
             metrics=tested.metrics,
             held_out=tested.held_out,
-            method=report.method | {"Validation": tested.method["Validation"]},
+            method={**report.method, "Validation": tested.method["Validation"]},
         )
     with folder.writing() as scratch:
         write_results(scratch, bouts, summary, report)

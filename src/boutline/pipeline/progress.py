@@ -55,7 +55,7 @@ def _logger(title: str, total: float) -> Callable[[float], None]:
         nonlocal done, last
         done, now = done + amount, monotonic()
         # Lines come less often as a run goes on, so a log of days stays short.
-        if now - last > max(LOG_EVERY_S, (now - began) / 20) and 0 < done < total:
+        if now - last > max(LOG_EVERY_S, (now - began) / 20) and 0 < done < 0.995 * total:
             last, left_s = now, (now - began) * (total - done) / done
             print(
                 f"{title}: {done / total:.0%}, {length(left_s)} left", file=sys.stderr, flush=True

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.formats.output_folder import read_manifest
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.evaluate import Evaluation, evaluate_material, evaluation_folder
 from boutline.pipeline.footage import Problems
@@ -54,6 +55,8 @@ def run(
     )
     evaluation, tested = evaluate_material(material, evaluations)
     problems.progress.say(f"Evaluation: {evaluations.path / 'report.html'}")
+    if read_manifest(out):
+        problems.progress.say(f"The rest of {out} is from an earlier run until this one ends.")
     model = train_material(material, models, evaluation.verdicts)
     study, encoder = material.study, material.encoder
     del material  # The labelled tokens need not stay in memory while the rest is predicted.

@@ -1,6 +1,8 @@
 """`scan`: what is there, and what is damaged."""
 
 import os
+import shutil
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -8,9 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from boutline.core.errors import InputError
+from boutline.core.recording import name_key
 from boutline.core.wording import counted, length
-from boutline.formats.recordings_table import MEASURED, STRUCTURE, relative_name
-from boutline.formats.table import read_table, write_table
+from boutline.formats.recordings_table import MEASURED, own_columns, relative_name
+from boutline.formats.table import column_key, read_table, write_table
 from boutline.pipeline.footage import file_key, find_recordings
 from boutline.pipeline.progress import Progress
 from boutline.video.health import examine
@@ -29,8 +32,7 @@ def scan(
     footage, progress = Path(footage), Progress(quiet=quiet)
     home = Path(out).parent if out else footage if footage.is_dir() else footage.parent
     rows = _rows_to_keep(Path(out), home) if out and Path(out).exists() else {}
-    for key, row in _rows_found(footage, home, progress).items():
-        rows.setdefault(key, row)
+    _add_found(rows, footage, home, progress)
     paths = [Path(key) for key in rows]
     sizes = [path.stat().st_size if path.is_file() else 0 for path in paths]
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
@@ -50,23 +52,42 @@ def scan(
         {"duration_s": float, "frames": "Int64", "width": "Int64", "height": "Int64"}
     )
     if out:
+        if Path(out).exists():
+            shutil.copyfile(out, f"{out}.bak")
         write_table(table, Path(out))
     states = ", ".join(f"{n} {state}" for state, n in table["status"].value_counts().items())
     progress.say(f"{counted(len(table), 'file')}, {length(table['duration_s'].sum())}: {states}.")
     return table
 
 
-def _rows_found(footage: Path, home: Path, progress: Progress) -> dict[str, dict[str, object]]:
-    recordings = find_recordings(footage, progress)
+def _add_found(
+    rows: dict[str, dict[str, object]], footage: Path, home: Path, progress: Progress
+) -> None:
+    taken = {name_key(str(row["recording"])) for row in rows.values()}
+    for recording in find_recordings(footage, progress):
+        new = [chapter for chapter in recording.chapters if file_key(chapter.path) not in rows]
+        name = recording.name
+        if name == recording.chapters[0].name:
+            # Cameras reuse file names, so only the path from the table tells two cards apart.
+            name = relative_name(recording.chapters[0].path, home)
+        if len(new) == len(recording.chapters) and name_key(name) in taken:
+            raise InputError(
+                f'The table already has a recording "{name}" with other files, and these would '
+                "become its chapters. Rename one, or give another table with -o."
+            )
+        for chapter in new:
+            rows[file_key(chapter.path)] = {
+                "file": relative_name(chapter.path, home),
+                "recording": name,
+                "group": name if recording.group == recording.name else recording.group,
+                **_beside_ours(recording.columns),
+            }
+
+
+def _beside_ours(own: Mapping[str, str]) -> dict[str, str]:
     return {
-        file_key(chapter.path): {
-            "file": relative_name(chapter.path, home),
-            "recording": recording.name,
-            "group": recording.group,
-            **recording.columns,
-        }
-        for recording in recordings
-        for chapter in recording.chapters
+        f"recording_{heading}" if column_key(heading) in MEASURED else heading: value
+        for heading, value in own.items()
     }
 
 
@@ -79,14 +100,11 @@ def _rows_to_keep(table_path: Path, home: Path) -> dict[str, dict[str, object]]:
             "Give another name with -o."
         ) from error
     rows: dict[str, dict[str, object]] = {}
+    headings = own_columns(table)
     for row in table.rows:
         file = row.cells["file"].replace("\\", "/")
         recording = row.cells.get("recording") or file
-        own = {
-            heading: row.cells[key]
-            for key, heading in table.headings.items()
-            if key not in STRUCTURE + MEASURED
-        }
+        own = _beside_ours({heading: row.cells[key] for key, heading in headings.items()})
         group = row.cells.get("group", recording)
         key = file_key(home / file)
         if not file or key in rows:

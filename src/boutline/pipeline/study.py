@@ -16,7 +16,7 @@ from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
 from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
 from boutline.pipeline.grouping import groups_by, join_copies
-from boutline.pipeline.placing import Row, assign, place, read_labels
+from boutline.pipeline.placing import Row, assign, clips_beside, place, read_labels
 
 MOST_BEHAVIORS = 200
 COLUMN_NAMES = ("recording", "time_s")
@@ -61,7 +61,8 @@ def load_study(
     problems: Problems,
 ) -> Study:
     """Read and check everything. Checks that need no video come first."""
-    recordings = find_recordings(footage, problems.progress)
+    to_predict = find_recordings(footage, problems.progress)
+    recordings = to_predict + clips_beside(to_predict, label_paths, problems.progress)
     declared = read_ethogram(ethogram_path) if ethogram_path else None
     labels = unify_spelling(read_labels(label_paths), declared)
     behaviors = declared.behaviors if declared else infer_behaviors(labels)
@@ -85,6 +86,7 @@ def load_study(
     labelled = [
         Labelled(recordings[at], *scored[at], own) for at, own in zip(scored, kin, strict=True)
     ]
+    _note_contradictions(labelled, problems)
 
     states = [behavior.name for behavior in behaviors if behavior.kind == "state"]
     overlap = find_overlap({each.recording.name: each.bouts for each in labelled}, states)
@@ -94,7 +96,7 @@ def load_study(
             "Correct the labels, or set exclusive = false."
         )
     ethogram = declared or Ethogram(behaviors, exclusive=not overlap)
-    study = Study(recordings, labelled, ethogram, group_by, [path.name for path in label_paths])
+    study = Study(to_predict, labelled, ethogram, group_by, [path.name for path in label_paths])
     problems.progress.say(_describe(study, declared=bool(declared), overlap=overlap))
     _check_examples(study, problems)
     return study
@@ -151,6 +153,7 @@ def _read_scored(
             except ValueError as error:
                 refusals.append(f'{placed[0].place}, "{recording.name}": {error}.')
                 continue
+            _note_bare_chapters(own, parts, problems)
             filmed = spans.union(*(part.index.filmed + part.offset_s for part in parts))
             if len((seen := bouts.within(filmed)).observed):
                 scored[at] = parts, seen
@@ -168,10 +171,32 @@ def _read_scored(
     return scored
 
 
+def _note_bare_chapters(rows: Sequence[Row], parts: Sequence[Part], problems: Problems) -> None:
+    named = {chapter for _, chapter in rows}
+    bare = [part.chapter.name for number, part in enumerate(parts) if number not in named]
+    if bare and None not in named and all(label.behavior != OBSERVED for label, _ in rows):
+        problems.note(
+            f"No label names {some(bare, 3)}, though other chapters of the recording have some, so "
+            f'it counts as watched and empty. If it was not, add "{OBSERVED}" rows for what was.'
+        )
+
+
+def _note_contradictions(labelled: Sequence[Labelled], problems: Problems) -> None:
+    first: dict[tuple[str, ...], Labelled] = {}
+    for each in labelled:
+        twin = first.setdefault(tuple(part.index.fingerprint for part in each.parts), each)
+        if twin.bouts.by_behavior.keys() != each.bouts.by_behavior.keys():
+            problems.note(
+                f'"{twin.recording.name}" and "{each.recording.name}" are the same video with '
+                "different behaviors. Each copy teaches that the other's is absent: keep one."
+            )
+
+
 def _describe(study: Study, *, declared: bool, overlap: str | None) -> str:
     watched_s = sum(spans.total(each.bouts.observed) for each in study.labelled)
+    names = {each.name for each in study.recordings} | {e.recording.name for e in study.labelled}
     lines = [
-        f"{len(study.labelled):,} of {counted(len(study.recordings), 'recording')} scored: "
+        f"{len(study.labelled):,} of {counted(len(names), 'recording')} scored: "
         f"{length(watched_s)} in {counted(len(study.groups), 'group')}.",
         "Ethogram, as declared:" if declared else "Ethogram, inferred (--ethogram declares one):",
     ]

@@ -34,6 +34,8 @@ def describe_loss(index: VideoIndex, readable: Spans) -> str:
         sentences.append(f"{length(spans.total(lost))} is damaged, first at {lost[0, 0]:.2f} s.")
     if index.missing_s:
         sentences.append(f"It ends {length(index.missing_s)} before its header says.")
+    elif index.cut_short:
+        sentences.append("Its end is cut off, by an unknown length.")
     return " ".join(sentences)
 
 

@@ -25,6 +25,7 @@ GAP_S = 0.25
 # MPEG streams whose clock leaps this far were joined or restarted, not paused.
 CLOCK_LEAP_S = 60.0
 SHORT_READ_S = 0.5
+TS_PACKET_BYTES = (188, 192, 204)
 STORED_FIELDS = 7
 
 
@@ -33,7 +34,8 @@ class VideoIndex:
     """One entry for each packet that holds a picture, in stored order.
 
     With `in_display_order`, the container has no presentation times: the times are then those of
-    the first, second, third frame that the decoder puts out.
+    the first, second, third frame that the decoder puts out. A file that is `cut_short` has lost
+    its end: `missing_s` of it, or an unknown length if that is 0.
     """
 
     path: Path
@@ -47,6 +49,7 @@ class VideoIndex:
     longest_frame_s: float
     fingerprint: str
     missing_s: float
+    cut_short: bool
     remark: str
 
     @property
@@ -89,7 +92,9 @@ def index_video(path: Path) -> VideoIndex:
                 flags = packet.is_keyframe, packet.is_corrupt, packet.is_discard, not packet.size
                 stored[packet.stream_index].extend((pts, dts, lasts_s, *flags))
         if not stored:
-            raise UnreadableVideoError(path, "it holds no video. Leave it out.")
+            raise UnreadableVideoError(
+                path, "it holds no video. If it should, copy it from the card again."
+            )
         # A thumbnail can come first, and can be the stream that FFmpeg calls the best.
         stream = videos[max(stored, key=lambda at: len(stored[at]))]
         shortfall_s = (container.duration or 0) / av.time_base - (last_s - first_s)
@@ -138,6 +143,10 @@ def _build(
         filmed[spans.locate(filmed, times_s), 1],
     )
 
+    if layout == "avi" and corrupt[-1]:
+        # FFmpeg shrinks a cut AVI's duration to fit its size, but leaves its frame count.
+        shortfall_s = max(shortfall_s, stream.frames * float(stream.time_base or 0) - ends_s.max())
+    cut_packet = layout == "mpegts" and all(path.stat().st_size % size for size in TS_PACKET_BYTES)
     # MPEG and raw streams have no duration in a header: FFmpeg's is an estimate.
     short = shortfall_s > max(SHORT_READ_S, longest_s) and not raw and "mpeg" not in layout
     if short and layout == "avi" and not corrupt[-1]:
@@ -157,6 +166,7 @@ def _build(
         longest_frame_s=longest_s,
         fingerprint=fingerprint,
         missing_s=shortfall_s if short else 0.0,
+        cut_short=bool(short or cut_packet),
         remark=remark,
     )
 
