@@ -10,7 +10,7 @@ from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.matching import count_matches
 from boutline.analysis.metrics import measure
 from boutline.analysis.rule_fitting import fit_rule
-from boutline.analysis.summary import summarize
+from boutline.analysis.summary import summarize, whole_pictures
 from boutline.analysis.tally import HeldOut
 from boutline.analysis.trust import judge
 from boutline.analysis.uncertainty import Resampler
@@ -18,7 +18,7 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.recording import Recording
-from boutline.core.rule import BoutRule, Cut
+from boutline.core.rule import Cut
 from boutline.core.scores import Scores
 
 ONE = Ethogram((Behavior("a"),), exclusive=True)
@@ -109,22 +109,6 @@ def test_matching_finds_the_most_pairs(truth, found):
     assert count_matches(*(spans.as_spans(np.repeat(t, 2)) for t in (truth, found)), 2) == most
 
 
-def test_no_bout_crosses_a_gap():
-    broken = scores([0, 1, 1, 1, 1, 1, 0], observed=[[0, 3], [4, 7]])
-    found = cut_bouts(broken, ONE, BoutRule((Cut(),)))
-    assert found.of("a").tolist() == [[1, 3], [4, 6]]
-
-
-@given(st.integers(0, 1000), st.booleans())
-def test_exclusive_states_never_overlap(seed, exhaustive):
-    values = np.random.default_rng(seed).dirichlet([0.5] * 4, 30)[:, :3]
-    rule = BoutRule((Cut(0.2), Cut(0.3, 2.0), Cut(0.6)), exhaustive)
-    parts = cut_bouts(scores(values), THREE, rule).by_behavior.values()
-    covered = spans.total(spans.union(*parts))
-    assert sum(map(spans.total, parts)) == pytest.approx(covered)
-    assert covered == pytest.approx(30) or not exhaustive
-
-
 def test_the_fitted_rule_mends_flicker_and_leaves_clean_scores_alone():
     true = np.tile(np.repeat([1, 0, 1], [20, 20, 10]), 12)
     truth = Bouts(spans.as_spans([0, 120]), {"a": spans.runs(true == 0) * 0.2})
@@ -138,7 +122,7 @@ def test_the_fitted_rule_mends_flicker_and_leaves_clean_scores_alone():
 def test_summary_worked_by_hand():
     own = spans.as_spans([[20, 30], [50, 60], [200, 210]])
     bouts = {"r": Bouts(spans.as_spans([[10, 100], [200, 290]]), {"a": own})}
-    table = summarize([Recording(name, (), "g") for name in "rs"], bouts, THREE)
+    table = summarize(whole_pictures([Recording(name, (), "g") for name in "rs"], bouts), THREE)
     columns = ["observed_s", "bouts", "rate_per_hour", "mean_duration_s", "mean_interval_s"]
     assert table.loc[0, columns].tolist() == [180, 3, 60, 10, 20]
     assert table.loc[0, ["latency_s", "censored_bouts"]].tolist() == [10, 1]

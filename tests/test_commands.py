@@ -10,8 +10,12 @@ import scenes
 from boutline.pipeline import progress
 
 
-def test_help_and_scan_start_without_torch(done, tmp_path):
-    for arguments in (["--help"], ["scan", done.footage, "-o", tmp_path / "t.csv"]):
+def test_commands_that_need_no_model_start_without_torch(done, tmp_path):
+    for arguments in (
+        ["--help"],
+        ["scan", done.footage, "-o", tmp_path / "t.csv"],
+        ["summarize", done.labels, "-o", tmp_path / "s"],
+    ):
         call = [sys.executable, "-X", "importtime", "-m", "boutline", *arguments]
         finished = subprocess.run(call, capture_output=True, text=True, check=True)
         assert "typer" in finished.stderr

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import boutline
+import scenes
 from boutline.analysis.metrics import measure
 from boutline.analysis.report.page import Report, render
 from boutline.analysis.report.timelines import Timeline
@@ -92,3 +94,18 @@ def test_thousands_of_recordings_are_paged_and_names_stay_text(page, tmp_path):
     page.fill("#search", " 1234")
     assert page.inner_text("#shown") == "1 to 1 of 1"
     assert page.locator("img").count() == 0
+
+
+def test_summaries_and_comparisons_show_names_as_text(page, tmp_path):
+    name = MARKUP.replace('"', "") + " $\\frac$"
+    rows = [row for n in range(3) for row in (f"r{n},observed,0,60", f"r{n},{name},5,{9 + n}")]
+    labels = scenes.write_labels(tmp_path / "labels.csv", rows)
+    boutline.summarize(labels, tmp_path / "summary", by="recording")
+    boutline.compare(labels, labels, tmp_path / "comparison")
+
+    page.goto((tmp_path / "summary/report.html").as_uri())
+    assert name in page.locator(".pooled").first.inner_text()
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    page.goto((tmp_path / "comparison/report.html").as_uri())
+    assert name in page.inner_text("#agreement")
+    assert (page.locator("canvas").count(), page.locator("img").count()) == (3, 0)

@@ -7,30 +7,40 @@ if TYPE_CHECKING:
     from boutline.core.errors import InputError
     from boutline.core.machine import Machine
     from boutline.formats.scores_file import read_scores
+    from boutline.pipeline.bouts import bouts
+    from boutline.pipeline.compare import Comparison, compare
     from boutline.pipeline.demo import demo
     from boutline.pipeline.evaluate import Evaluation, evaluate
     from boutline.pipeline.predict import Prediction, predict
     from boutline.pipeline.run import Run, run
     from boutline.pipeline.scan import scan
+    from boutline.pipeline.summarize import Summary, summarize
     from boutline.pipeline.train import Training, train
 
 __all__ = [
+    "Comparison",
     "Evaluation",
     "InputError",
     "Machine",
     "Prediction",
     "Run",
+    "Summary",
     "Training",
+    "bouts",
+    "compare",
     "demo",
     "evaluate",
     "predict",
     "read_scores",
     "run",
     "scan",
+    "summarize",
     "train",
 ]
 
 _HOMES = {
+    "Comparison": "pipeline.compare",
+    "Summary": "pipeline.summarize",
     "Evaluation": "pipeline.evaluate",
     "InputError": "core.errors",
     "Machine": "core.machine",

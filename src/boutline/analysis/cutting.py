@@ -1,117 +1,137 @@
 """Cutting bouts from scores."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import convolve1d
-from scipy.signal import find_peaks
+from numpy.typing import NDArray
 from scipy.special import logit
 
+from boutline.analysis.curves import Grid, crossings
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Ethogram
-from boutline.core.rule import BoutRule
+from boutline.core.rule import BoutRule, Cut
 from boutline.core.scores import Scores
-from boutline.core.spans import Floats, Spans
-
-# Two peaks are two events only if the score between them falls by this much.
-PEAK_PROMINENCE = 0.2
+from boutline.core.spans import Flags, Floats, Spans
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """The scores of one unbroken span. Nothing is smoothed or joined across a gap."""
+class Raw:
+    """A state's bouts before any are joined or dropped, and the highest score in each."""
 
-    start_s: float
-    end_s: float
-    times_s: Floats
-    values: Floats
-
-
-def stretches(scores: Scores) -> Iterator[Stretch]:
-    """Split scores at their gaps."""
-    for (start_s, end_s), (first, last) in zip(
-        scores.observed, scores.times_s.searchsorted(scores.observed), strict=True
-    ):
-        values = scores.values[first:last].astype(np.float64)
-        yield Stretch(start_s, end_s, scores.times_s[first:last], values)
-
-
-def smooth(stretch: Stretch, column: int, window_s: float) -> Floats:
-    """Return one behavior's running mean, weighted towards the middle of the window."""
-    values = stretch.values[:, column]
-    each_side = round(window_s / 2 * len(values) / (stretch.end_s - stretch.start_s))
-    if not each_side:
-        return values
-    weights = each_side + 1.0 - np.abs(np.arange(-each_side, each_side + 1))
-    return convolve1d(values, weights / weights.sum(), mode="reflect")
-
-
-def states_above(stretch: Stretch, margin: Floats) -> Spans:
-    """Return where a margin is positive, with edges where the line between samples crosses 0."""
-    first, last = spans.runs(margin > 0).T
-    return np.column_stack([_crossings(stretch, margin, first), _crossings(stretch, margin, last)])
-
-
-def _crossings(stretch: Stretch, margin: Floats, after: spans.Ints) -> Floats:
-    edges_s = np.where(after == 0, stretch.start_s, stretch.end_s)
-    inner = (after > 0) & (after < len(margin))
-    at = after[inner]
-    share = np.clip(margin[at - 1] / (margin[at - 1] - margin[at]), 0.05, 0.95)
-    edges_s[inner] = stretch.times_s[at - 1] + share * np.diff(stretch.times_s)[at - 1]
-    return edges_s
-
-
-def points_above(stretch: Stretch, values: Floats, threshold: float) -> Spans:
-    """Return one instant for each distinct peak over the threshold."""
-    padded = np.r_[0, values, 0]
-    peaks, _ = find_peaks(padded, height=threshold, prominence=min(PEAK_PROMINENCE, threshold))
-    # Equal peaks each count as prominent, however shallow the dip between them.
-    dips = np.minimum.reduceat(padded, peaks)[:-1] if len(peaks) else padded[:0]
-    lower = np.minimum(padded[peaks[:-1]], padded[peaks[1:]])
-    peaks = peaks[np.r_[True, lower - dips >= min(PEAK_PROMINENCE, threshold)][: len(peaks)]]
-    around = peaks[:, None] + np.arange(-1, 2)
-    times_s = np.r_[0, stretch.times_s, 0][around]
-    instants_s = (padded[around] * times_s).sum(axis=1) / padded[around].sum(axis=1)
-    return np.column_stack([instants_s, instants_s])
+    bouts: Spans
+    peaks: Floats
 
 
 def cut_bouts(scores: Scores, ethogram: Ethogram, rule: BoutRule) -> Bouts:
     """Apply a rule. Exclusive states never overlap in the result."""
-    found: dict[str, list[Spans]] = defaultdict(list)
-    rivals = ethogram.rivals
-    for stretch in stretches(scores):
-        contest = {}
-        for column, (behavior, cut) in enumerate(zip(ethogram.behaviors, rule.cuts, strict=True)):
-            values = smooth(stretch, column, cut.smoothing_s)
-            if behavior.kind == "point":
-                found[behavior.name].append(points_above(stretch, values, cut.threshold))
-            elif column in rivals and len(rivals) > 1:
-                contest[behavior.name] = logit(values.clip(1e-9, 1 - 1e-6)) - logit(cut.threshold)
-            else:
-                found[behavior.name].append(states_above(stretch, values - cut.threshold))
-        if contest:
-            nothing = np.full(len(stretch.times_s), -np.inf if rule.exhaustive else 0.0)
-            for name, won in zip(
-                contest, _contest(stretch, [*contest.values(), nothing]), strict=False
-            ):
-                found[name].append(won)
-    return Bouts(scores.observed, {name: spans.union(*parts) for name, parts in found.items()})
+    grid, found = Grid(scores), {}
+    rivals = ethogram.contest
+    for column, (behavior, cut) in enumerate(zip(ethogram.behaviors, rule.cuts, strict=True)):
+        if column not in rivals:
+            curve = grid.smooth(scores.values[:, column], cut.smoothing_s)
+            found[column] = (
+                grid.peaks(curve, cut.threshold)
+                if behavior.kind == "point"
+                else tidy(grid, above(grid, curve, cut), cut)
+            )
+    if rivals:
+        cuts = [rule.cuts[column] for column in rivals]
+        raws = contest(grid, scores.values[:, rivals], cuts, exhaustive=rule.exhaustive)
+        found.update(zip(rivals, _tidy_rivals(grid, raws, cuts, rule.exhaustive), strict=True))
+    return Bouts(scores.observed, {name: found[at] for at, name in enumerate(ethogram.names)})
 
 
-def _contest(stretch: Stretch, margins: list[Floats]) -> list[Spans]:
-    """Give each moment to the rival with the largest margin."""
-    table = np.column_stack(margins)
-    winner = table.argmax(axis=1)
-    at = np.flatnonzero(np.diff(winner))
-    old, new = winner[at], winner[at + 1]
+def above(grid: Grid, curve: Floats, cut: Cut) -> Raw:
+    """Return where a curve is over the threshold, with edges where its line crosses."""
+    margin = curve - cut.threshold
+    if cut.vote_s:
+        margin = np.where(grid.vote(margin > 0, cut.vote_s), 1.0, -1.0)
+    return _raw(grid, margin > 0, crossings(margin[:-1], -margin[1:]), curve)
+
+
+def contest(
+    grid: Grid, values: NDArray[np.floating], cuts: Sequence[Cut], *, exhaustive: bool
+) -> list[Raw]:
+    """Give each moment to the rival that is furthest over its threshold."""
+    curves = [grid.smooth(own, cut.smoothing_s) for own, cut in zip(values.T, cuts, strict=True)]
+    margins = logit(np.clip(curves, 1e-9, 1 - 1e-6)).T - logit([cut.threshold for cut in cuts])
+    table = np.column_stack([margins, np.full(len(margins), -np.inf if exhaustive else 0.0)])
+    winner, at = table.argmax(axis=1), np.arange(len(table) - 1)
+    old, new = winner[:-1], winner[1:]
     lead, lag = table[at, old] - table[at, new], table[at + 1, new] - table[at + 1, old]
     # Near-certain scores say which side of the edge a sample is on, but not how far from it.
-    lead, lag = np.tanh(lead / 2), np.tanh(lag / 2)
-    share = np.clip(lead / np.maximum(lead + lag, 1e-9), 0.05, 0.95)
-    changes_s = stretch.times_s[at] + share * np.diff(stretch.times_s)[at]
-    edges_s = np.r_[stretch.start_s, changes_s, stretch.end_s]
-    turns = np.column_stack([edges_s[:-1], edges_s[1:]])
-    return [turns[np.r_[winner[0], new] == rival] for rival in range(len(margins))]
+    shares = crossings(np.tanh(lead / 2), np.tanh(lag / 2))
+    if any(cut.vote_s for cut in cuts):
+        votes = [grid.vote(winner == rival, cut.vote_s) for rival, cut in enumerate(cuts)]
+        winner = np.select(votes, list(range(len(cuts))), winner if exhaustive else len(cuts))
+        shares[:] = 0.5
+    return [_raw(grid, winner == rival, shares, curve) for rival, curve in enumerate(curves)]
+
+
+def _raw(grid: Grid, on: Flags, shares: Floats, curve: Floats) -> Raw:
+    first, last = grid.runs(on)
+    peaks = np.maximum.reduceat(np.where(on, curve, 0), first) if len(first) else np.zeros(0)
+    return Raw(grid.bouts(first, last, shares), peaks)
+
+
+def tidy(grid: Grid, raw: Raw, cut: Cut, taken: Spans | None = None) -> Spans:
+    """Apply the steps after the threshold. No bout spreads into time that is `taken`."""
+    bouts = raw.bouts[raw.peaks >= cut.peak]
+    if cut.grow_s:
+        limits = grid.observed[spans.locate(grid.observed, bouts[:, 0])]
+        # An end that the edge of the footage made is not the bout's own, and stays.
+        bouts = np.where(bouts == limits, bouts, bouts + np.array([-cut.grow_s, cut.grow_s]))
+        bouts = bouts.clip(limits[:, :1], limits[:, 1:])
+        bouts = spans.merge(bouts[bouts[:, 1] - bouts[:, 0] > spans.EPSILON_S])
+        bouts = bouts if taken is None else spans.subtract(bouts, taken)
+    bouts = _close_gaps(grid, bouts, cut.gap_s, taken)
+    stretch = spans.locate(grid.observed, bouts[:, 0])
+    # Rounded timestamps must not decide whether exactly so many frames are enough.
+    enough = bouts[:, 1] - bouts[:, 0] >= cut.least_s - grid.steps_s[stretch] / 4
+    return spans.as_spans(bouts[enough | (bouts == grid.observed[stretch]).all(axis=1)])
+
+
+def _close_gaps(grid: Grid, bouts: Spans, gap_s: float, taken: Spans | None) -> Spans:
+    if not gap_s or len(bouts) < 2:
+        return bouts
+    stretch = spans.locate(grid.observed, bouts[:, 0])
+    ends_s, starts_s = bouts[:-1, 1], bouts[1:, 0]
+    close = (starts_s - ends_s < gap_s - grid.steps_s[stretch[1:]] / 4) & (np.diff(stretch) == 0)
+    if taken is not None:
+        middles_s = taken.mean(axis=1)
+        close &= middles_s.searchsorted(ends_s) == middles_s.searchsorted(starts_s)
+    return np.column_stack([bouts[np.r_[True, ~close], 0], bouts[np.r_[~close, True], 1]])
+
+
+def _tidy_rivals(
+    grid: Grid, raws: Sequence[Raw], cuts: Sequence[Cut], exhaustive: bool
+) -> list[Spans]:
+    found = [raw.bouts for raw in raws]
+
+    def others(rival: int) -> Spans:
+        return spans.union(*found[:rival], *found[rival + 1 :])
+
+    for rival, (raw, cut) in enumerate(zip(raws, cuts, strict=True)):
+        found[rival] = tidy(grid, raw, cut, others(rival))
+    # A rival's dropped flicker no longer stands between two halves of a bout.
+    for rival, cut in enumerate(cuts):
+        found[rival] = _close_gaps(grid, found[rival], cut.gap_s, others(rival))
+    return _share_out(grid, found, raws) if exhaustive else found
+
+
+def _share_out(grid: Grid, found: list[Spans], raws: Sequence[Raw]) -> list[Spans]:
+    """Give freed time to the bouts on either side. A stretch with none left keeps what it had."""
+    bouts = np.concatenate(found)
+    order = bouts[:, 0].argsort()
+    bouts, owner = bouts[order], np.repeat(np.arange(len(found)), list(map(len, found)))[order]
+    stretch = spans.locate(grid.observed, bouts[:, 0])
+    spread = grid.observed[stretch]
+    joins = np.flatnonzero(np.diff(stretch) == 0)
+    spread[joins, 1] = spread[joins + 1, 0] = (bouts[joins, 1] + bouts[joins + 1, 0]) / 2
+    bare = np.delete(grid.observed, stretch, axis=0)
+    return [
+        spans.union(spread[owner == rival], spans.intersect(raw.bouts, bare))
+        for rival, raw in enumerate(raws)
+    ]

@@ -90,7 +90,7 @@ def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float)
         observed_s=round(float(sampler.totals["observed_s"]), 3),
         tolerance_s=tolerance_s,
         overall={
-            name: sampler.estimate(figure, trials, is_error=name == "count_error")
+            name: sampler.estimate(figure, trials, unbounded=name == "count_error")
             for name, (figure, trials) in figures.items()
         },
         behaviors={
@@ -165,7 +165,7 @@ def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetric
         return sampler.estimate(
             lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom))[..., column],
             np.mean([total(name.removesuffix("_s")) for name in bottom], dtype=float),
-            is_error=top == "miscounted",
+            unbounded=top == "miscounted",
         )
 
     def three(hit: str, true: str, found: str) -> list[Estimate]:

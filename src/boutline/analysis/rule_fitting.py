@@ -1,25 +1,32 @@
-"""Choosing each behavior's threshold and smoothing from scores that a head did not train on."""
+"""Choosing each behavior's bout rule from scores that a head did not train on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
-from boutline.analysis.cutting import points_above, smooth, states_above, stretches
-from boutline.analysis.matching import count_matches
+from boutline.analysis.curves import Grid
+from boutline.analysis.cutting import Raw, above, contest, cut_bouts, tidy
+from boutline.analysis.merit import Merit, end_to_end
 from boutline.core import spans
 from boutline.core.bouts import Bouts
-from boutline.core.ethogram import Behavior, Ethogram
+from boutline.core.ethogram import Ethogram
 from boutline.core.rule import BoutRule, Cut
 from boutline.core.scores import Scores
+from boutline.core.spans import Floats, Spans
 
 LOG_ODDS = np.arange(-3, 4.1, 0.5)
-WINDOWS_S = (0.0, 0.5, 1.0, 2.0, 4.0)
-# A step away from the plain rule must pay for itself, and must pay more when bouts are few.
-CAUTION = 0.03
-# Scores are laid end to end with this much room between recordings, so no bouts pair across.
-APART_S = 1000.0
+WINDOWS_S = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
+PEAKS = (0.0, 0.75, 0.9)
+LENGTHS_S = (0.0, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0)
+# What any change, and each further step of it, must gain. Both shrink with the root of the bouts.
+FEE, STEP_FEE = 0.2, 0.01
+# Flicker is mostly the scorer's, so what mends it in other behaviors counts as this many bouts.
+SHARED_BOUTS = 30
+BLUR = 0.7
 
 
 def fit_rule(
@@ -29,60 +36,120 @@ def fit_rule(
     *,
     exhaustive: bool,
 ) -> BoutRule:
-    """Fit a rule to pairs of scores and labels that cover the same time."""
-    cuts = []
-    for column, behavior in enumerate(ethogram.behaviors):
-        merit = _merits(pairs, behavior, column, tolerance_s)
-        if exhaustive and column in ethogram.rivals:
-            # Rivals that share out all the time compete on their scores, not on thresholds.
-            merit[:, LOG_ODDS != 0] = -np.inf
-        window, odds = np.unravel_index(merit.argmax(), merit.shape)
-        cuts.append(Cut(round(float(expit(LOG_ODDS[odds])), 4), WINDOWS_S[window]))
-    return BoutRule(tuple(cuts), exhaustive)
+    """Fit a rule to pairs of scores and labels that cover the same time.
 
+    The hysteresis, gap and least length are chosen first, then the smoothing and threshold, and
+    then the first three again.
+    """
+    scores, merits = end_to_end(pairs, ethogram.names, tolerance_s)
+    search = _Search(scores, merits, ethogram, exhaustive)
+    plain = [Cut()] * len(merits)
+    tidied = search.tidyings(plain)
+    cuts = [search.threshold(column, cut) for column, cut in enumerate(tidied)]
+    if cuts != tidied:
+        cuts = search.tidyings(cuts)
 
-def _merits(
-    pairs: Sequence[tuple[Scores, Bouts]], behavior: Behavior, column: int, tolerance_s: float
-) -> spans.Floats:
-    """Rate each window and threshold by event F1, F1 over time and the total count."""
-    lengths_s = [scores.observed.max(initial=0) + APART_S + tolerance_s for scores, _ in pairs]
-    offsets_s = np.cumsum([0, *lengths_s])[:-1]
-    truth = spans.union(
-        *(bouts.of(behavior.name) + at for (_, bouts), at in zip(pairs, offsets_s, strict=True))
-    )
-    parts = [
-        (stretch, at)
-        for (scores, _), at in zip(pairs, offsets_s, strict=True)
-        for stretch in stretches(scores)
+    # Each rival was fitted alone, but what one gives up another gains. So check them together.
+    def joint_merit(rule: BoutRule) -> float:
+        found = cut_bouts(scores, ethogram, rule)
+        return sum(merits[c](found.of(ethogram.names[c])) * merits[c].bouts for c in rivals)
+
+    rivals = ethogram.contest
+    options = [
+        BoutRule(tuple(own[c] if c in rivals else cut for c, cut in enumerate(cuts)), exhaustive)
+        for own in (plain, tidied, cuts)
     ]
-    merit = np.zeros((len(WINDOWS_S), len(LOG_ODDS)))
-    # Clips labelled whole reward any smoothing, but longer footage would lose its bouts to it.
-    usual_s = max(float(np.median(truth[:, 1] - truth[:, 0])), tolerance_s) if len(truth) else -1
-    for w, window_s in enumerate(w for w in WINDOWS_S if w <= 2 * usual_s):
-        curves = [smooth(stretch, column, window_s) for stretch, _ in parts]
-        ranges = [(curve.min(), curve.max()) for curve in curves]
-        for t, threshold in enumerate(expit(LOG_ODDS)):
-            found = spans.union(
-                *(
-                    at + points_above(stretch, curve, threshold)
-                    if behavior.kind == "point"
-                    else at + states_above(stretch, curve - threshold)
-                    if low <= threshold
-                    else at + spans.as_spans([stretch.start_s, stretch.end_s])
-                    for (stretch, at), curve, (low, high) in zip(parts, curves, ranges, strict=True)
-                    if high > threshold
+    return max(options, key=joint_merit) if rivals else options[-1]
+
+
+def _choose(gain: Floats, steps: Floats, bouts: float) -> int:
+    """Return the best place in a grid of gains, which is where `steps` is 0 if no other pays."""
+    price = (FEE * (steps > 0) + STEP_FEE * steps) / np.sqrt(bouts + 1)
+    # A cut whose neighbors are good too is likelier to hold on new footage.
+    steady = gaussian_filter(gain, BLUR, mode="nearest")
+    return int(np.where((gain > price) | (steps == 0), steady - price, -np.inf).argmax())
+
+
+class _Search:
+    def __init__(
+        self, scores: Scores, merits: Sequence[Merit], ethogram: Ethogram, exhaustive: bool
+    ) -> None:
+        self.values, self.grid, self.merits = scores.values, Grid(scores), merits
+        self.ethogram, self.exhaustive = ethogram, exhaustive
+        self.step_s = float(np.median(self.grid.steps_s))
+
+    def threshold(self, column: int, base: Cut) -> Cut:
+        """Choose one behavior's smoothing and threshold, keeping the rest of its cut."""
+        grid, merit = self.grid, self.merits[column]
+        if not merit.bouts:
+            return base
+        # Clips labelled whole reward any smoothing, but longer footage would lose its bouts to it.
+        longest_s = 2 * max(merit.usual_length_s, merit.tolerance_s)
+        windows_s = [w for w in WINDOWS_S if w == 0 or 1.5 * self.step_s < w <= longest_s]
+        curves = {w: grid.smooth(self.values[:, column], w) for w in windows_s}
+        # Rivals that share out all the time compete on their scores, not on thresholds.
+        log_odds = np.zeros(1) if self.exhaustive and column in self.ethogram.contest else LOG_ODDS
+
+        def rate(cut: Cut) -> float:
+            curve = curves[cut.smoothing_s]
+            if self.ethogram.behaviors[column].kind == "point":
+                return merit(grid.peaks(curve, cut.threshold))
+            return merit(tidy(grid, above(grid, curve, cut), cut))
+
+        cuts = [
+            replace(base, threshold=round(float(expit(odds)), 4), smoothing_s=window_s)
+            for window_s, odds in product(windows_s, log_odds)
+        ]
+        steps = np.arange(len(windows_s))[:, None] + 2 * np.abs(log_odds)
+        gain = np.reshape([rate(cut) for cut in cuts], steps.shape) - rate(base)
+        return cuts[_choose(gain, steps, merit.bouts)]
+
+    def tidyings(self, bases: Sequence[Cut]) -> list[Cut]:
+        """Choose every state's hysteresis, gap and least length, keeping the rest of its cut."""
+        lengths_s = [length for length in LENGTHS_S if length == 0 or length > self.step_s]
+        steps = np.indices((len(PEAKS), len(lengths_s), len(lengths_s))).sum(axis=0).astype(float)
+        options, gains = {}, {}
+        for column, (raw, taken) in self._raw_states(bases).items():
+            merit = self.merits[column]
+            # However well a rule suits the others, it may not erase this behavior's usual bout.
+            options[column] = cuts = [
+                replace(bases[column], peak=peak, gap_s=gap_s, least_s=least_s)
+                for peak, gap_s, least_s in product(
+                    PEAKS,
+                    _at_most(lengths_s, merit.usual_gap_s),
+                    _at_most(lengths_s, merit.usual_length_s),
                 )
-            )
-            merit[w, t] = _merit(truth, found, tolerance_s)
-    # A threshold whose neighbors are good too is likelier to hold on new footage.
-    merit = gaussian_filter1d(merit, 1.0, axis=1, mode="nearest")
-    steps = np.abs(LOG_ODDS) + np.arange(len(WINDOWS_S))[:, None]
-    return np.asarray(merit - CAUTION * steps / np.sqrt(len(truth) + 1))
+            ]
+            rated = {cut: merit(tidy(self.grid, raw, cut, taken)) for cut in set(cuts)}
+            gains[column] = np.reshape([rated[cut] for cut in cuts], steps.shape) - rated[cuts[0]]
+
+        chosen = list(bases)
+        weights = [np.sqrt(self.merits[column].bouts) for column in gains]
+        for column, gain in gains.items():
+            own, borrowed = self.merits[column].bouts, 0
+            if len(gains) > 1:
+                borrowed = min(SHARED_BOUTS, sum(self.merits[c].bouts for c in gains) - own)
+                shared = np.average(list(gains.values()), axis=0, weights=weights)
+                gain = (own * gain + borrowed * shared) / (own + borrowed)
+            chosen[column] = options[column][_choose(gain, steps, own + borrowed)]
+        return chosen
+
+    def _raw_states(self, cuts: Sequence[Cut]) -> Mapping[int, tuple[Raw, Spans | None]]:
+        """Return each labelled state's untidied bouts, and the time that its rivals hold."""
+        grid, rivals = self.grid, self.ethogram.contest
+        raws: dict[int, tuple[Raw, Spans | None]] = {}
+        if rivals:
+            own = [cuts[column] for column in rivals]
+            won = contest(grid, self.values[:, rivals], own, exhaustive=self.exhaustive)
+            for column, raw in zip(rivals, won, strict=True):
+                raws[column] = raw, spans.union(*(rest.bouts for rest in won if rest is not raw))
+        for column, (behavior, cut) in enumerate(zip(self.ethogram.behaviors, cuts, strict=True)):
+            if behavior.kind == "state" and column not in rivals:
+                curve = grid.smooth(self.values[:, column], cut.smoothing_s)
+                raws[column] = above(grid, curve, cut), None
+        return {column: raw for column, raw in raws.items() if self.merits[column].bouts}
 
 
-def _merit(truth: spans.Spans, found: spans.Spans, tolerance_s: float) -> float:
-    both = len(truth) + len(found)
-    event_f1 = 2 * count_matches(truth, found, tolerance_s) / both
-    seconds = spans.total(truth) + spans.total(found)
-    time_f1 = 2 * spans.total(spans.intersect(truth, found)) / seconds if seconds else event_f1
-    return (event_f1 + time_f1) / 2 - 0.1 * abs(len(truth) - len(found)) / both
+def _at_most(lengths_s: Sequence[float], limit_s: float) -> list[float]:
+    longest_s = max(length for length in lengths_s if length <= limit_s)
+    return [min(length, longest_s) for length in lengths_s]

@@ -17,13 +17,19 @@ WHOLE_CLIP = 0.95
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """One recording as scored by people, by a model that never saw its group, and by guessing."""
+class Compared:
+    """Two accounts of the same observed time."""
 
     recording: str
     group: str
     truth: Bouts
     found: Bouts
+
+
+@dataclass(frozen=True)
+class HeldOut(Compared):
+    """One recording as scored by people, by a model that never saw its group, and by guessing."""
+
     guess: Bouts
     scores: Scores
 
@@ -41,13 +47,15 @@ def confusion_labels(ethogram: Ethogram) -> list[int]:
     return ethogram.rivals or list(range(len(ethogram.behaviors)))
 
 
-def tally(truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float) -> dict[str, Floats]:
-    """Compare two sets of bouts over the same observed time."""
+def tally_behaviors(
+    truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float, onsets_only: bool = False
+) -> dict[str, Floats]:
+    """Compare two sets of bouts over the same observed time, one behavior at a time."""
     true_time = [time_of(truth, behavior) for behavior in ethogram.behaviors]
     found_time = [time_of(found, behavior) for behavior in ethogram.behaviors]
     pairs = [(truth.of(name), found.of(name)) for name in ethogram.names]
     counts = np.array([(len(a), len(b)) for a, b in pairs], dtype=float)
-    sums = {
+    return {
         "observed_s": np.array(spans.total(truth.observed)),
         "true_s": np.array([spans.total(time) for time in true_time]),
         "found_s": np.array([spans.total(time) for time in found_time]),
@@ -56,12 +64,23 @@ def tally(truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float) ->
         "found": counts[:, 1],
         "miscounted": np.abs(counts[:, 0] - counts[:, 1]),
         "matched": np.array(
-            [count_matches(a, b, tolerance_s) if len(a) and len(b) else 0.0 for a, b in pairs]
+            [
+                count_matches(a, b, tolerance_s, onsets_only=onsets_only)
+                if len(a) and len(b)
+                else 0.0
+                for a, b in pairs
+            ]
         ),
     }
+
+
+def tally(truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float) -> dict[str, Floats]:
+    """The same, with what is mistaken for what."""
+    sums = tally_behaviors(truth, found, ethogram, tolerance_s)
+    compared = [ethogram.behaviors[column] for column in confusion_labels(ethogram)]
     rows, columns = (
-        _with_none([time[i] for i in confusion_labels(ethogram)], truth.observed)
-        for time in (true_time, found_time)
+        _with_none([time_of(bouts, behavior) for behavior in compared], truth.observed)
+        for bouts in (truth, found)
     )
     # A behavior that is rightly found during another is not a mistake for it.
     wrong = [

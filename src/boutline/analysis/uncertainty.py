@@ -66,7 +66,12 @@ class Resampler:
         self.resampled = {name: np.tensordot(draws, sums, 1) for name, sums in by_group.items()}
 
     def estimate(
-        self, figure: Callable[[Sums], Floats], trials: float, *, is_error: bool = False
+        self,
+        figure: Callable[[Sums], Floats],
+        trials: float,
+        *,
+        unbounded: bool = False,
+        least: float = 0,
     ) -> Estimate:
         """`trials` is the number of bouts or clips behind the figure.
 
@@ -77,8 +82,10 @@ class Resampler:
         if np.isnan(value):
             return Estimate(None)
         ends = np.nanquantile(figure(self.resampled), [0.025, 0.975])
-        low, high = np.clip(value + self.widening * (ends - value), 0, np.inf if is_error else 1)
-        if trials and not (is_error and value > 1):
+        low, high = np.clip(
+            value + self.widening * (ends - value), least, np.inf if unbounded else 1
+        )
+        if trials and 0 <= value <= 1:
             least_low, least_high = wilson(value, trials)
             low, high = min(low, least_low), max(high, least_high)
         spread = np.nanquantile(figure(self.by_group), [0, 0.5, 1])

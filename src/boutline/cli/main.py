@@ -141,6 +141,72 @@ def predict(
     _finish(result.failures)
 
 
+@app.command()
+def bouts(
+    scores: Annotated[
+        Path, typer.Argument(metavar="SCORES", help="A scores table, or a folder of results.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The bout table to write.")],
+    fit_to: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LABELS", help="Fit the rule to these labels. Can be repeated."),
+    ] = None,
+    recipe: o.Recipe = DEFAULT_RECIPE,
+    ethogram: o.Ethogram = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Cut bouts from scores, boutline's or another tool's."""
+    boutline.bouts(scores, out, recipe=recipe, fit_to=fit_to or (), ethogram=ethogram, quiet=quiet)
+
+
+@app.command()
+def summarize(
+    labels: o.Labels,
+    out: o.Out,
+    footage: o.KnownFootage = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN", help="Also pool by a column, or by subject. Can be repeated."
+        ),
+    ] = None,
+    bin_s: Annotated[
+        float | None, typer.Option("--bin", metavar="SECONDS", help="Also summarize bins of time.")
+    ] = None,
+    ethogram: o.Ethogram = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Counts, rates, durations and time budgets, from a person's or a model's bouts."""
+    result = boutline.summarize(
+        labels, out, footage=footage, by=by or (), bin_s=bin_s, ethogram=ethogram, quiet=quiet
+    )
+    _finish(result.failures)
+
+
+@app.command()
+def compare(
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="The labels taken as right.")],
+    other: Annotated[Path, typer.Argument(metavar="OTHER", help="A model's or a person's bouts.")],
+    out: o.Out,
+    footage: o.KnownFootage = None,
+    tolerance: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Bouts that start this near each other pair.")
+    ] = 0.5,
+    onsets_only: Annotated[
+        bool,
+        typer.Option("--onsets-only", help="Do not also pair bouts that share half their time."),
+    ] = False,
+    ethogram: o.Ethogram = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Measure how far two sets of bouts agree, over the time that both observed."""
+    result = boutline.compare(
+        truth, other, out, footage=footage, tolerance_s=tolerance, onsets_only=onsets_only,
+        ethogram=ethogram, quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
+
+
 def _finish(failures: Sequence[str]) -> None:
     if failures:
         raise InputError(f"{counted(len(failures), 'file')} could not be read. The rest was done.")

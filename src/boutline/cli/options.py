@@ -20,6 +20,10 @@ Labels = Annotated[
     ),
 ]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write to.")]
+KnownFootage = Annotated[
+    Path | None,
+    Option("--footage", help="The videos or their recordings table: lengths, groups and columns."),
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only problems.")]
 ScoresTable = Annotated[
     bool, Option("--scores-table", help="Also write every score to scores.csv.")

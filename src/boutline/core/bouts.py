@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from boutline.core import spans
+from boutline.core.recording import Recording
 from boutline.core.spans import Spans
 
 
@@ -36,3 +37,20 @@ class Label:
     end_s: float
     place: str
     subject: str = ""
+
+
+@dataclass(frozen=True)
+class Record:
+    """One subject's bouts in one recording. An empty subject is the whole picture.
+
+    Watched time that runs to infinity was watched to an end that nothing has stated.
+    """
+
+    recording: Recording
+    subject: str
+    bouts: Bouts
+
+    @property
+    def name(self) -> str:
+        """Tell it from the others, for people."""
+        return f"{self.recording.name}: {self.subject}" if self.subject else self.recording.name

@@ -34,3 +34,12 @@ class Ethogram:
         """The columns of the behaviors that exclude each other."""
         states = [i for i, behavior in enumerate(self.behaviors) if behavior.kind == "state"]
         return states if self.exclusive else []
+
+    @property
+    def contest(self) -> list[int]:
+        """The same, but empty if a state has no rival."""
+        return self.rivals if len(self.rivals) > 1 else []
+
+    def names_of(self, kind: Kind) -> list[str]:
+        """The states, or the point events."""
+        return [behavior.name for behavior in self.behaviors if behavior.kind == kind]

@@ -1,9 +1,24 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Paths as callers give them, and writing files without losing any."""
 
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+Location = str | Path
+Labels = Location | Sequence[Location]
+
+
+def as_paths(labels: Labels) -> list[Path]:
+    """Take one path or several."""
+    return [Path(labels)] if isinstance(labels, str | Path) else [Path(one) for one in labels]
+
+
+def back_up(path: Path) -> None:
+    """Keep a copy of a table that is about to be replaced, and may have been edited."""
+    if path.exists():
+        shutil.copyfile(path, f"{path}.bak")
 
 
 @contextmanager

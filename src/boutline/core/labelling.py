@@ -12,6 +12,7 @@ from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.recording import name_key
+from boutline.core.spans import Spans
 from boutline.core.wording import length, some
 
 # People press one key a little before they release the other.
@@ -54,28 +55,34 @@ def infer_behaviors(labels: Sequence[Label]) -> tuple[Behavior, ...]:
     )
 
 
-def gather(labels: Sequence[Label], behaviors: Sequence[Behavior], duration_s: float) -> Bouts:
-    """Turn one recording's rows into bouts. Rows of one behavior that touch are one bout.
-
-    Raises ValueError when it is doubtful that the whole recording was watched.
-    """
+def merge_rows(labels: Sequence[Label], behaviors: Sequence[Behavior]) -> dict[str, Spans]:
+    """Return the spans of each behavior, and of `observed`. Rows that touch are one bout."""
     rows: dict[str, list[tuple[float, float]]] = defaultdict(list)
     points = {behavior.name for behavior in behaviors if behavior.kind == "point"}
     for label in labels:
         end_s = label.start_s if label.behavior in points else label.end_s
         rows[label.behavior].append((label.start_s, end_s))
-    by_behavior = {name: spans.merge(pairs) for name, pairs in rows.items()}
+    return {name: spans.merge(pairs) for name, pairs in rows.items()}
+
+
+def gather(labels: Sequence[Label], behaviors: Sequence[Behavior], duration_s: float) -> Bouts:
+    """Turn one recording's rows into bouts. An unknown duration is infinite.
+
+    Raises ValueError when it is doubtful that the whole recording was watched.
+    """
+    by_behavior = merge_rows(labels, behaviors)
     if OBSERVED in by_behavior:
         return Bouts(by_behavior.pop(OBSERVED), by_behavior)
 
     labelled = spans.union(*by_behavior.values())
     longest_gap_s = (labelled[1:, 0] - labelled[:-1, 1]).max(initial=0)
     for side, empty_s in (("first", labelled[0, 0]), ("last", duration_s - labelled[-1, 1])):
-        if empty_s > max(UNLABELLED_END_S, UNLABELLED_END_GAPS * longest_gap_s):
+        if max(UNLABELLED_END_S, UNLABELLED_END_GAPS * longest_gap_s) < empty_s < np.inf:
+            end = f"{duration_s:.2f}" if duration_s < np.inf else "its end"
             raise ValueError(
                 f"its {side} {length(empty_s)} has no labels, so that part may not have been "
                 f'watched. Add a row with behavior "{OBSERVED}" and the start_s and end_s of what '
-                f"you scored: from 0 to {duration_s:.2f} if you watched all of it"
+                f"you scored: from 0 to {end} if you watched all of it"
             )
     return Bouts(spans.as_spans([0, duration_s]), by_behavior)
 

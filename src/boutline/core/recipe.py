@@ -53,10 +53,23 @@ class HeadSettings(_Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
 
 
+class FixedRule(_Section):
+    """The same `Cut` for every behavior."""
+
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    smoothing_s: Annotated[float, Field(ge=0, le=600)] = 0
+    vote_s: Annotated[float, Field(ge=0, le=600)] = 0
+    peak: Annotated[float, Field(ge=0, le=1)] = 0
+    grow_s: Annotated[float, Field(ge=-600, le=600)] = 0
+    gap_s: Annotated[float, Field(ge=0)] = 0
+    least_s: Annotated[float, Field(ge=0)] = 0
+
+
 class BoutSettings(_Section):
-    """How predicted bouts are compared with scored ones."""
+    """How predicted bouts are compared with scored ones, and a rule to use in place of fitting."""
 
     tolerance_s: Annotated[float, Field(gt=0, le=600)]
+    fixed: FixedRule | None = None
 
 
 class Recipe(_Section):

@@ -8,10 +8,14 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Chapter:
-    """One file of a recording. `name` is the path as the user's table or folder gives it."""
+    """One file of a recording. `name` is the path as the user's table or folder gives it.
+
+    `duration_s` is what `scan` measured, if the file was whole.
+    """
 
     name: str
     path: Path
+    duration_s: float | None = None
 
 
 @dataclass(frozen=True)

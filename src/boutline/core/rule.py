@@ -2,13 +2,28 @@
 
 from dataclasses import dataclass
 
+from boutline.core.ethogram import Ethogram
+
 
 @dataclass(frozen=True)
 class Cut:
-    """One behavior is present where its running mean over `smoothing_s` passes `threshold`."""
+    """One behavior's steps, in the order in which they are taken. Each default does nothing.
+
+    Scores are averaged over `smoothing_s` and compared with `threshold`. The answers then take a
+    majority vote over `vote_s`. A bout counts only if its score somewhere reaches `peak`, which
+    makes a hysteresis. Bouts grow by `grow_s` at each end, or shrink if it is negative. Gaps under
+    `gap_s` are closed, and bouts under `least_s` are dropped.
+
+    A point event is a peak of the averaged score over the threshold; nothing else applies to it.
+    """
 
     threshold: float = 0.5
     smoothing_s: float = 0.0
+    vote_s: float = 0.0
+    peak: float = 0.0
+    grow_s: float = 0.0
+    gap_s: float = 0.0
+    least_s: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -17,3 +32,26 @@ class BoutRule:
 
     cuts: tuple[Cut, ...]
     exhaustive: bool = False
+
+
+def describe_rule(rule: BoutRule, ethogram: Ethogram) -> list[str]:
+    """Return a sentence for each behavior."""
+    lines = []
+    for column, (behavior, cut) in enumerate(zip(ethogram.behaviors, rule.cuts, strict=True)):
+        highest = rule.exhaustive and column in ethogram.contest
+        score = (
+            f"its score, averaged over {cut.smoothing_s:g} s," if cut.smoothing_s else "its score"
+        )
+        steps = [
+            f"where {score} " + ("is the highest" if highest else f"passes {cut.threshold:.2f}")
+        ]
+        later = (
+            (cut.vote_s, f"by a majority over {cut.vote_s:g} s"),
+            (cut.peak, f"if it reaches {cut.peak:.2f}"),
+            (cut.grow_s, f"each end is moved out by {cut.grow_s:g} s"),
+            (cut.gap_s, f"gaps under {cut.gap_s:g} s are closed"),
+            (cut.least_s, f"bouts under {cut.least_s:g} s are dropped"),
+        )
+        steps += [text for used, text in later if used and behavior.kind == "state"]
+        lines.append(f"{behavior.name}: {'; '.join(steps)}.")
+    return lines

@@ -1,6 +1,7 @@
 """The recordings table: which files there are, and how they belong together."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
                 f"{table.place(rows[0])}: group is empty, but other rows have one. Fill it in: "
                 "repeat a group's name, or use a new name if the recording stands alone."
             )
-        chapters = tuple(Chapter(r.cells["file"], path.parent / r.cells["file"]) for r in rows)
+        chapters = tuple(_chapter(row, path.parent, scanned="status" not in own) for row in rows)
         columns = {
             heading: next((row.cells[key] for row in rows if row.cells[key]), "")
             for key, heading in own.items()
@@ -60,6 +61,12 @@ def read_recordings_table(path: Path) -> list[Recording]:
         recordings.append(Recording(name, chapters, min(groups, default=name), columns))
     refuse_all(problems)
     return recordings
+
+
+def _chapter(row: Row, folder: Path, *, scanned: bool) -> Chapter:
+    file, measured = row.cells["file"], row.cells.get("duration_s", "")
+    whole = scanned and row.cells.get("status") == "ok" and re.fullmatch(r"\d+(\.\d+)?", measured)
+    return Chapter(file, folder / file, float(measured) if whole else None)
 
 
 def own_columns(table: Table) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Scores, kept compactly in scores.npz, and the table that can be made from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -9,19 +9,22 @@ import pandas as pd
 
 from boutline.core import spans
 from boutline.core.errors import InputError
+from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.scores import Scores
 from boutline.formats.output_folder import read_manifest
 
 SCORES_FILE = "scores.npz"
 
 
-def write_scores(scores: Mapping[str, Scores], behaviors: Sequence[str], folder: Path) -> None:
+def write_scores(scores: Mapping[str, Scores], ethogram: Ethogram, folder: Path) -> None:
     """Lay the recordings end to end, with how many rows and observed spans each has."""
-    every = scores.values()
+    every, behaviors = scores.values(), ethogram.names
     np.savez_compressed(
         folder / SCORES_FILE,
         recordings=np.array(list(scores), dtype=str),
         behaviors=np.array(behaviors, dtype=str),
+        kinds=np.array([behavior.kind for behavior in ethogram.behaviors], dtype=str),
+        exclusive=ethogram.exclusive,
         rows=np.array([len(one.times_s) for one in every], dtype=np.int64),
         spans=np.array([len(one.observed) for one in every], dtype=np.int64),
         times_s=np.concatenate([np.zeros(0), *(one.times_s for one in every)]),
@@ -32,18 +35,34 @@ def write_scores(scores: Mapping[str, Scores], behaviors: Sequence[str], folder:
     )
 
 
-def read_scores(results: str | Path) -> pd.DataFrame:
-    """Return the scores table of a folder of results: recording, time_s, and each behavior."""
-    path = Path(results) / SCORES_FILE
-    read_manifest(path.parent)
+def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[str, Scores]]:
+    """Return what `write_scores` was given."""
+    read_manifest(folder)
     try:
-        with np.load(path) as stored:
-            table = pd.DataFrame(stored["values"], columns=stored["behaviors"].tolist())
-            names = np.repeat(stored["recordings"].astype(object), stored["rows"])
-            table.insert(0, "time_s", stored["times_s"])
+        with np.load(folder / SCORES_FILE) as stored:
+            behaviors = map(Behavior, stored["behaviors"].tolist(), stored["kinds"].tolist())
+            ethogram = Ethogram(tuple(behaviors), bool(stored["exclusive"]))
+            parts = (
+                np.split(stored[name], stored[counts].cumsum())
+                for name, counts in (("times_s", "rows"), ("values", "rows"), ("observed", "spans"))
+            )
+            return ethogram, dict(
+                zip(stored["recordings"].tolist(), map(Scores, *parts), strict=False)
+            )
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(
-            f"{path} is missing or damaged. Give the folder of an evaluation or of predictions."
+            f"{folder / SCORES_FILE} is missing or damaged. Give the folder of an evaluation or "
+            "of predictions."
         ) from error
-    table.insert(0, "recording", names)
+
+
+def read_scores(results: str | Path) -> pd.DataFrame:
+    """Return the scores table of a folder of results: recording, time_s, and each behavior."""
+    ethogram, scores = read_stored_scores(Path(results))
+    every, none = scores.values(), np.zeros((0, len(ethogram.names)), np.float32)
+    table = pd.DataFrame(np.concatenate([none, *(s.values for s in every)]), columns=ethogram.names)
+    table.insert(0, "time_s", np.concatenate([np.zeros(0), *(s.times_s for s in every)]))
+    table.insert(
+        0, "recording", np.repeat(np.array([*scores], object), [len(s.values) for s in every])
+    )
     return table

@@ -16,7 +16,7 @@ class Classes:
     def __init__(self, ethogram: Ethogram, *, exhaustive: bool) -> None:
         behaviors = len(ethogram.behaviors)
         self.count = behaviors + 1
-        self.rivals = ethogram.rivals if len(ethogram.rivals) > 1 else []
+        self.rivals = ethogram.contest
         self.free = [column for column in range(behaviors) if column not in self.rivals]
         self.exhaustive = exhaustive and bool(self.rivals)
         if self.rivals and not exhaustive:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED
+from boutline.core.files import Location
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.formats.bout_table import REQUIRED
@@ -13,7 +14,6 @@ from boutline.formats.output_folder import OutputFolder, read_manifest
 from boutline.formats.settings import read_recipe
 from boutline.formats.table import write_table
 from boutline.models.weights import find_weights
-from boutline.pipeline.learning import Location
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.run import Run, run
 from boutline.video.turtles import FRAMES_PER_S, Turtle

@@ -10,10 +10,11 @@ import pandas as pd
 from boutline.analysis.metrics import Metrics, measure
 from boutline.analysis.report.page import OVERALL, Report
 from boutline.analysis.report.timelines import Timeline
-from boutline.analysis.summary import summarize
+from boutline.analysis.summary import summarize, whole_pictures
 from boutline.analysis.tally import HeldOut
 from boutline.analysis.trust import judge
 from boutline.analysis.uncertainty import Estimate
+from boutline.core.files import Labels, Location
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.verdict import Verdict
@@ -22,7 +23,7 @@ from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import Labels, Location, Material, prepare
+from boutline.pipeline.learning import Material, prepare
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import (
     RESULT_FILES,
@@ -98,7 +99,9 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
     found = {each.recording: each.found for each in held_out}
     scores = {each.recording: each.scores for each in held_out}
     bouts = bout_frame(found, scores, study.ethogram.names)
-    summary = summarize([each.recording for each in study.labelled], found, study.ethogram)
+    summary = summarize(
+        whole_pictures([each.recording for each in study.labelled], found), study.ethogram
+    )
     stored = {
         "format": RESULTS_FORMAT,
         "group_by": study.group_by,

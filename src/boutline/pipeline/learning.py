@@ -1,6 +1,5 @@
 """What `evaluate`, `train` and `run` share: from their arguments to labelled tokens."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -10,6 +9,7 @@ import numpy as np
 
 from boutline.core import spans
 from boutline.core.errors import InputError
+from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
 from boutline.core.recipe import Recipe
 from boutline.core.wording import counted, length, some
@@ -18,9 +18,6 @@ from boutline.pipeline.encoding import encode_study
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.study import Study, load_study
 from boutline.training.examples import Examples
-
-Location = str | Path
-Labels = Location | Sequence[Location]
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def prepare(
     to_evaluate: bool,
 ) -> Material:
     """Check the labels, and only then run the backbone."""
-    paths = [Path(labels)] if isinstance(labels, str | Path) else [Path(one) for one in labels]
+    paths = as_paths(labels)
     study = load_study(
         Path(footage), paths, Path(ethogram) if ethogram else None, group_by, problems
     )

@@ -18,8 +18,8 @@ class Names:
     """Exact names come first. Then letter case, a missing extension and extra or missing leading
     folders are forgiven, as long as only one file fits."""
 
-    def __init__(self, recordings: Sequence[Recording]) -> None:
-        self.recordings = recordings
+    def __init__(self, recordings: Sequence[Recording], holder: str) -> None:
+        self.recordings, self.holder = recordings, holder
         self.exact: dict[str, Target] = {}
         self.foreign: dict[frozenset[Target], str] = {}
         self.whole: dict[str, set[Target]] = defaultdict(set)
@@ -58,7 +58,7 @@ class Names:
             near = difflib.get_close_matches(name, [each.name for each in self.recordings], 1, 0.5)
             hint = f'Did you mean "{near[0]}"?' if near else f'One is "{self.recordings[0].name}".'
             raise ValueError(
-                f'the footage has no recording "{name}". {hint} Correct the name, add the '
+                f'{self.holder} no recording "{name}". {hint} Correct the name, add the '
                 "video, or delete its rows"
             )
         if len(fits) > 1:

@@ -2,26 +2,47 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from boutline.core import spans
 from boutline.core.bouts import Label
 from boutline.core.errors import MOST_LISTED, InputError, refuse_all
-from boutline.core.ethogram import OBSERVED
+from boutline.core.ethogram import OBSERVED, Behavior
 from boutline.core.recording import Recording
+from boutline.core.spans import Spans
+from boutline.core.wording import counted, some
 from boutline.formats.bout_table import read_bout_table
 from boutline.formats.clip_folders import read_clip_folders
-from boutline.pipeline.footage import Part, file_key, find_recordings
+from boutline.pipeline.footage import Part, Problems, file_key, find_recordings
 from boutline.pipeline.naming import Names, Target
 from boutline.pipeline.progress import Progress
 from boutline.video.container import find_videos
 
 # People round the length of a video up to the next second.
 PAST_END_S = 1.0
+MOST_BEHAVIORS = 200
+COLUMN_NAMES = ("recording", "time_s", "subject")
 
 # A label, and the chapter from whose start its times count, if it names one.
 Row = tuple[Label, int | None]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Where a chapter lies in its recording. An `open_ended` one was once longer than that."""
+
+    offset_s: float
+    end_s: float
+    open_ended: bool = False
+
+
+def extents_of(parts: Sequence[Part]) -> list[Extent]:
+    """Return the extents of chapters that were opened."""
+    return [Extent(p.offset_s, p.end_s, p.index.cut_short and not p.index.missing_s) for p in parts]
 
 
 def read_labels(paths: Sequence[Path]) -> list[Label]:
@@ -55,9 +76,11 @@ def clips_beside(
     return clips
 
 
-def assign(labels: Sequence[Label], recordings: Sequence[Recording]) -> dict[int, list[Row]]:
+def assign(
+    labels: Sequence[Label], recordings: Sequence[Recording], holder: str = "the footage has"
+) -> dict[int, list[Row]]:
     """Sort labels by the number of their recording. This opens no video."""
-    names = Names(recordings)
+    names = Names(recordings, holder)
     first_places = {label.recording: label.place for label in reversed(labels)}
     targets: dict[str, Target] = {}
     problems: list[str] = []
@@ -78,10 +101,10 @@ def assign(labels: Sequence[Label], recordings: Sequence[Recording]) -> dict[int
 
 
 def place(
-    rows: Sequence[Row], recording: Recording, parts: Sequence[Part], problems: list[str]
+    rows: Sequence[Row], recording: Recording, parts: Sequence[Extent], problems: list[str]
 ) -> list[Label]:
     """Count times from the recording's start. Rows in footage that is lost are dropped."""
-    open_ended = parts[-1].index.cut_short and not parts[-1].index.missing_s
+    open_ended = parts[-1].open_ended
     whole = len(parts) == len(recording.chapters) and not open_ended
     placed = []
     for label, chapter in rows:
@@ -106,3 +129,45 @@ def place(
             # It still says that the readable part was not watched.
             placed.append(replace(label, start_s=length_s, end_s=length_s))
     return placed
+
+
+def check_behaviors(
+    behaviors: Sequence[Behavior], labels: Sequence[Label], problems: Problems
+) -> None:
+    """Refuse labels that name no behavior or absurdly many, and note rows of the wrong kind."""
+    if not behaviors:
+        raise InputError(f'Every label is an "{OBSERVED}" row. Add a row for each bout.')
+    if len(behaviors) > MOST_BEHAVIORS:
+        raise InputError(
+            f"The labels name {len(behaviors):,} behaviors, and at most {MOST_BEHAVIORS} can be "
+            "used. Check that the behavior column holds names, not notes."
+        )
+    if taken := [behavior.name for behavior in behaviors if behavior.name in COLUMN_NAMES]:
+        raise InputError(f"{some(taken)} is a column of the scores table. Rename that behavior.")
+    kinds = {behavior.name: behavior.kind for behavior in behaviors}
+    odd = [
+        label
+        for label in labels
+        if label.behavior != OBSERVED
+        and (kinds[label.behavior] == "point") != (label.start_s == label.end_s)
+    ]
+    if odd:
+        problems.note(
+            f"{counted(len(odd), 'row')} (first: {odd[0].place}) gave a point event a length, or "
+            "a state none. Such a point event is placed at its start; such a state is a bout that "
+            "takes no time."
+        )
+
+
+def note_unwatched(scored: Iterable[tuple[Sequence[Label], Spans]], problems: Problems) -> None:
+    """Say so if some rows lie outside the time that is paired with them."""
+    outside = []
+    for labels, observed in scored:
+        middles_s = np.array([(label.start_s + label.end_s) / 2 for label in labels])
+        unwatched = spans.locate(observed, middles_s, closed=True) < 0
+        outside += [labels[row].place for row in np.flatnonzero(unwatched).tolist()]
+    if outside:
+        problems.note(
+            f'{counted(len(outside), "row")} (first: {outside[0]}) lay outside the "{OBSERVED}" '
+            "spans. Only what is inside them is used."
+        )

@@ -9,11 +9,13 @@ import pandas as pd
 from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.report.page import Report
 from boutline.analysis.report.timelines import Timeline
-from boutline.analysis.summary import summarize
+from boutline.analysis.summary import summarize, whole_pictures
 from boutline.core import spans
 from boutline.core.errors import InputError
+from boutline.core.files import Location
 from boutline.core.machine import Machine
 from boutline.core.recording import Recording
+from boutline.core.rule import describe_rule
 from boutline.core.wording import counted, length
 from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import OutputFolder
@@ -25,7 +27,6 @@ from boutline.models.encoder import Encoder
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, load_model
 from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Problems, find_recordings
-from boutline.pipeline.learning import Location
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
 from boutline.pipeline.scoring import Scored, score_footage
@@ -105,7 +106,7 @@ def predict_with(
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
     bouts = bout_frame(found, scores, card.ethogram.names)
-    summary = summarize(recordings, found, card.ethogram)
+    summary = summarize(whole_pictures(recordings, found), card.ethogram)
 
     observed_s = sum(spans.total(each.observed) for each in found.values())
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
@@ -122,7 +123,9 @@ def predict_with(
             if (one := scored.get(r.name))
         ],
         timelines_lead=_in_sample_caution(card, scored),
-        method=describe_recipe(card.recipe, card.backbone) | _describe_rule(card) | card.made,
+        method=describe_recipe(card.recipe, card.backbone)
+        | {"Bout rule": " ".join(describe_rule(card.rule, card.ethogram))}
+        | card.made,
         notes=problems.notes,
         failures=problems.failures,
         summary=summary,
@@ -155,14 +158,3 @@ def _in_sample_caution(card: Card, scored: Mapping[str, Scored]) -> str:
         f"The model was trained on {seen:,} of these recordings. On those it looks better than it "
         "is: only held-out figures show its accuracy."
     )
-
-
-def _describe_rule(card: Card) -> dict[str, str]:
-    rivals = card.ethogram.rivals if card.rule.exhaustive else []
-    cuts = (
-        f"{name} where its score "
-        + (f"(averaged over {cut.smoothing_s:g} s) " if cut.smoothing_s else "")
-        + ("is the highest" if column in rivals else f"passes {cut.threshold:.2f}")
-        for column, (name, cut) in enumerate(zip(card.ethogram.names, card.rule.cuts, strict=True))
-    )
-    return {"Bout rule": "; ".join(cuts)}

@@ -20,8 +20,8 @@ def write_results(folder: Path, bouts: pd.DataFrame, summary: pd.DataFrame, repo
     """Write the files that every folder of results has."""
     write_table(bouts, folder / "bouts.csv")
     write_table(summary, folder / "summary.csv")
-    scores = {timeline.recording: timeline.scores for timeline in report.timelines}
-    write_scores(scores, report.ethogram.names, folder)
+    scores = {each.recording: each.scores for each in report.timelines if each.scores}
+    write_scores(scores, report.ethogram, folder)
     (folder / "report.html").write_text(render(report), encoding="utf-8")
 
 

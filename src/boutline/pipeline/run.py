@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from boutline.core.files import Labels, Location
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.formats.output_folder import read_manifest
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.evaluate import Evaluation, evaluate_material, evaluation_folder
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import Labels, Location, prepare
+from boutline.pipeline.learning import prepare
 from boutline.pipeline.predict import Prediction, predict_with, prediction_folder
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.train import model_folder, train_material

@@ -1,7 +1,6 @@
 """`scan`: what is there, and what is damaged."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -10,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from boutline.core.errors import InputError
+from boutline.core.files import back_up
 from boutline.core.recording import name_key
 from boutline.core.wording import counted, length
 from boutline.formats.recordings_table import MEASURED, own_columns, relative_name
@@ -52,8 +52,7 @@ def scan(
         {"duration_s": float, "frames": "Int64", "width": "Int64", "height": "Int64"}
     )
     if out:
-        if Path(out).exists():
-            shutil.copyfile(out, f"{out}.bak")
+        back_up(Path(out))
         write_table(table, Path(out))
     states = ", ".join(f"{n} {state}" for state, n in table["status"].value_counts().items())
     progress.say(f"{counted(len(table), 'file')}, {length(table['duration_s'].sum())}: {states}.")

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from boutline.core import spans
-from boutline.core.bouts import Bouts, Label
+from boutline.core.bouts import Bouts
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.labelling import find_overlap, gather, infer_behaviors, unify_spelling
@@ -16,10 +14,16 @@ from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
 from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
 from boutline.pipeline.grouping import groups_by, join_copies
-from boutline.pipeline.placing import Row, assign, clips_beside, place, read_labels
-
-MOST_BEHAVIORS = 200
-COLUMN_NAMES = ("recording", "time_s")
+from boutline.pipeline.placing import (
+    Row,
+    assign,
+    check_behaviors,
+    clips_beside,
+    extents_of,
+    note_unwatched,
+    place,
+    read_labels,
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,12 @@ def load_study(
     declared = read_ethogram(ethogram_path) if ethogram_path else None
     labels = unify_spelling(read_labels(label_paths), declared)
     behaviors = declared.behaviors if declared else infer_behaviors(labels)
-    _check_behaviors(behaviors, labels, problems)
+    check_behaviors(behaviors, labels, problems)
+    if len({label.subject for label in labels if label.subject}) > 1:
+        problems.note(
+            "The labels name several subjects. The whole picture is judged, so a bout here is a "
+            "time when any of them shows the behavior."
+        )
     rows = assign(labels, recordings)
     group_of = dict(zip(rows, groups_by(group_by, [recordings[at] for at in rows]), strict=True))
 
@@ -102,51 +111,19 @@ def load_study(
     return study
 
 
-def _check_behaviors(
-    behaviors: Sequence[Behavior], labels: Sequence[Label], problems: Problems
-) -> None:
-    if not behaviors:
-        raise InputError(f'Every label is an "{OBSERVED}" row. Add a row for each bout.')
-    if len(behaviors) > MOST_BEHAVIORS:
-        raise InputError(
-            f"The labels name {len(behaviors):,} behaviors, and at most {MOST_BEHAVIORS} can be "
-            "trained. Check that the behavior column holds names, not notes."
-        )
-    if taken := [behavior.name for behavior in behaviors if behavior.name in COLUMN_NAMES]:
-        raise InputError(f"{some(taken)} is a column of the scores table. Rename that behavior.")
-    kinds = {behavior.name: behavior.kind for behavior in behaviors}
-    odd = [
-        label
-        for label in labels
-        if label.behavior != OBSERVED
-        and (kinds[label.behavior] == "point") != (label.start_s == label.end_s)
-    ]
-    if odd:
-        problems.note(
-            f"{counted(len(odd), 'row')} (first: {odd[0].place}) gave a point event a length, or "
-            "a state none. Such a point event is placed at its start; such a state is a bout that "
-            "takes no time."
-        )
-    if len({label.subject for label in labels if label.subject}) > 1:
-        problems.note(
-            "The labels name several subjects. The whole picture is judged, so a bout here is a "
-            "time when any of them shows the behavior."
-        )
-
-
 def _read_scored(
     rows: dict[int, list[Row]],
     recordings: Sequence[Recording],
     behaviors: Sequence[Behavior],
     problems: Problems,
 ) -> dict[int, tuple[list[Part], Bouts]]:
-    scored, refusals, outside = {}, list[str](), []
+    scored, refusals, watched = {}, list[str](), []
     with problems.progress.task("Checking labels", len(rows)) as advance:
         for at, own in rows.items():
             recording = recordings[at]
             parts = index_parts(recording, problems)
             advance(1)
-            if not parts or not (placed := place(own, recording, parts, refusals)):
+            if not parts or not (placed := place(own, recording, extents_of(parts), refusals)):
                 continue
             try:
                 bouts = gather(placed, behaviors, parts[-1].end_s)
@@ -157,15 +134,9 @@ def _read_scored(
             filmed = spans.union(*(part.index.filmed + part.offset_s for part in parts))
             if len((seen := bouts.within(filmed)).observed):
                 scored[at] = parts, seen
-            middles_s = np.array([(label.start_s + label.end_s) / 2 for label in placed])
-            unwatched = spans.locate(bouts.observed, middles_s, closed=True) < 0
-            outside += [placed[row].place for row in np.flatnonzero(unwatched)]
+            watched.append((placed, bouts.observed))
     refuse_all(refusals)
-    if outside:
-        problems.note(
-            f'{counted(len(outside), "row")} (first: {outside[0]}) lay outside the "{OBSERVED}" '
-            "spans. Only what is inside them is used."
-        )
+    note_unwatched(watched, problems)
     if not scored:
         raise InputError("None of the labelled footage can be read, so there is nothing to learn.")
     return scored

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from boutline.core.files import Labels, Location
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.verdict import Verdict
@@ -13,7 +14,7 @@ from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.models.model import FINGERPRINT_LENGTH, MODEL_FILES, Card, Model, save_model
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import Labels, Location, Material, prepare
+from boutline.pipeline.learning import Material, prepare
 from boutline.pipeline.progress import Progress
 from boutline.training.fit import fit
 

@@ -8,7 +8,7 @@ import torch
 from boutline.analysis.rule_fitting import fit_rule
 from boutline.core.bouts import Bouts
 from boutline.core.recipe import Recipe
-from boutline.core.rule import BoutRule
+from boutline.core.rule import BoutRule, Cut
 from boutline.core.spans import Flags
 from boutline.models.classes import Classes
 from boutline.models.head import OPINIONS, Head
@@ -57,6 +57,9 @@ def fit(
     head.say[:, folds_with == 0], head.bias[folds_with == 0] = 0, NEVER
     values = head.combine(unseen)
     pairs = [(examples.scores_of(at, values), t) for at, t in zip(recordings, truths, strict=True)]
-    rule = fit_rule(pairs, ethogram, recipe.bouts.tolerance_s, exhaustive=classes.exhaustive)
+    if fixed := recipe.bouts.fixed:
+        rule = BoutRule((Cut(**fixed.model_dump()),) * len(ethogram.behaviors), classes.exhaustive)
+    else:
+        rule = fit_rule(pairs, ethogram, recipe.bouts.tolerance_s, exhaustive=classes.exhaustive)
     advance(1 / (len(folds) + 1))
     return head, rule

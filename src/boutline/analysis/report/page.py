@@ -1,5 +1,6 @@
-"""Filling in the report's template."""
+"""Filling in the reports' templates."""
 
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,13 +10,15 @@ import pandas as pd
 from boutline.analysis.metrics import Metrics
 from boutline.analysis.report.scatter import count_plots
 from boutline.analysis.report.timelines import Timeline, timeline_data
-from boutline.analysis.tally import HeldOut
+from boutline.analysis.tally import Compared, HeldOut
+from boutline.core import spans
 from boutline.core.ethogram import Ethogram
 from boutline.core.verdict import Verdict
 from boutline.core.wording import counted, length
 
 # Told apart with every common kind of color blindness (Okabe and Ito), then repeated.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b98000", "#3c9bd0", "#6b5b95")
+MOST_ROWS = 300
 
 OVERALL = {
     "clip_top1": ("Top-1 accuracy, by clip", "always the commonest answer"),
@@ -48,7 +51,74 @@ class Report:
 
 
 def render(report: Report) -> str:
-    """Return the page. Every name that came from a user is escaped."""
+    """Return the page of some predictions or of an evaluation."""
+    return _fill(
+        "report.html",
+        report.title,
+        report.notes,
+        report.failures,
+        report=report,
+        overall_names=OVERALL,
+        totals=None if report.summary is None else _totals(report.summary),
+        **_two_sided(("scored", "predicted"), report.ethogram, report.timelines, report.held_out),
+    )
+
+
+def render_agreement(
+    files: tuple[str, str],
+    pairs: Sequence[Compared],
+    ethogram: Ethogram,
+    agreement: pd.DataFrame,
+    pooled: pd.DataFrame,
+    rule: str,
+    notes: Sequence[str],
+    failures: Sequence[str],
+) -> str:
+    """Return the page of a comparison."""
+    timelines = [
+        Timeline(p.recording, p.group, p.truth.observed.max(), None, p.found, p.truth)
+        for p in pairs
+    ]
+    return _fill(
+        "agreement.html",
+        "Agreement",
+        notes,
+        failures,
+        files=files,
+        observed_s=sum(spans.total(pair.truth.observed) for pair in pairs),
+        counts=agreement.groupby("behavior")[["truth_bouts", "other_bouts"]].sum(),
+        pooled=pooled,
+        rule=rule,
+        **_two_sided(("truth", "other"), ethogram, timelines, pairs),
+    )
+
+
+def render_summary(
+    pooled: pd.DataFrame,
+    transitions: pd.DataFrame,
+    figures: Mapping[str, bytes],
+    methods: str,
+    notes: Sequence[str],
+    failures: Sequence[str],
+) -> str:
+    """Return the page of a summary."""
+    return _fill(
+        "summary.html",
+        "Summary",
+        notes,
+        failures,
+        pooled=pooled,
+        most_rows=MOST_ROWS,
+        transitions=transitions.groupby(["from", "to"])["count"].sum().unstack(fill_value=0),
+        figures={n: b64encode(svg).decode() for n, svg in figures.items() if n.endswith(".svg")},
+        methods=methods,
+    )
+
+
+def _fill(
+    template: str, title: str, notes: Sequence[str], failures: Sequence[str], **values: object
+) -> str:
+    """Every name that came from a user is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -56,23 +126,37 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=counted, span=length)
-    names = report.ethogram.names
+    environment.filters.update(counted=counted, span=length, figure=_figure)
+    page = environment.get_template(template)
+    return page.render(title=title, notes=notes, failures=failures, **values)
+
+
+def _figure(value: float, form: str | None = None) -> str:
+    if pd.isna(value):
+        return "\N{EN DASH}"
+    return form % value if form else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _two_sided(
+    sides: tuple[str, str],
+    ethogram: Ethogram,
+    timelines: Sequence[Timeline],
+    pairs: Sequence[Compared],
+) -> dict[str, object]:
+    """What the count plots and the timelines need."""
+    names = ethogram.names
     colors = {name: COLORS[at % len(COLORS)] for at, name in enumerate(names)}
-    return environment.get_template("report.html").render(
-        report=report,
-        colors=colors,
-        overall_names=OVERALL,
-        totals=None if report.summary is None else _totals(report.summary),
-        plots=count_plots(report.held_out, names) if report.held_out else None,
-        data={
-            "behaviors": [
-                {"name": b.name, "point": b.kind == "point", "color": colors[b.name]}
-                for b in report.ethogram.behaviors
-            ],
-            "recordings": timeline_data(report.timelines, names),
+    behaviors = [{"name": name, "color": color} for name, color in colors.items()]
+    return {
+        "sides": sides,
+        "colors": colors,
+        "plots": count_plots(pairs, names) if pairs else None,
+        "data": {
+            "behaviors": behaviors,
+            "recordings": timeline_data(timelines, names),
+            "sides": sides,
         },
-    )
+    }
 
 
 def _totals(summary: pd.DataFrame) -> dict[str, dict[str, float]]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from boutline.analysis.tally import HeldOut
+from boutline.analysis.tally import Compared
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class CountPlot:
     under: int
 
 
-def count_plots(held_out: Sequence[HeldOut], behaviors: Sequence[str]) -> list[CountPlot]:
+def count_plots(held_out: Sequence[Compared], behaviors: Sequence[str]) -> list[CountPlot]:
     """Return one plot for each behavior."""
     plots = []
     for name in behaviors:

@@ -24,14 +24,14 @@ class Timeline:
     recording: str
     group: str
     duration_s: float
-    scores: Scores
+    scores: Scores | None
     found: Bouts
     truth: Bouts | None
 
 
 def timeline_data(timelines: Sequence[Timeline], names: Sequence[str]) -> list[dict[str, object]]:
     """Return what the page's script reads. Every bout is kept; only traces are thinned."""
-    samples = sum(len(each.scores.times_s) for each in timelines) * len(names)
+    samples = sum(len(each.scores.times_s) for each in timelines if each.scores) * len(names)
     thinning = max(samples / TRACE_BUDGET, 1)
     return [
         {
@@ -40,7 +40,9 @@ def timeline_data(timelines: Sequence[Timeline], names: Sequence[str]) -> list[d
             "length": round(each.duration_s, 3),
             "found": _bouts(each.found, names),
             "truth": _bouts(each.truth, names) if each.truth else None,
-            "traces": _traces(each, thinning),
+            "traces": _traces(each.scores, each.duration_s, thinning)
+            if each.scores
+            else [""] * len(names),
             "differ": _disagreement(each, names),
         }
         for each in timelines
@@ -51,15 +53,14 @@ def _bouts(bouts: Bouts, names: Sequence[str]) -> list[list[float]]:
     return [part.round(2).ravel().tolist() for part in (bouts.observed, *map(bouts.of, names))]
 
 
-def _traces(timeline: Timeline, thinning: float) -> list[str]:
-    scores = timeline.scores
+def _traces(scores: Scores, duration_s: float, thinning: float) -> list[str]:
     step_s = spans.total(scores.observed) / len(scores.times_s) * thinning
-    points = min(math.ceil(timeline.duration_s / step_s - 0.01), MOST_TRACE_POINTS)
-    middles_s = (np.arange(points) + 0.5) * timeline.duration_s / points
+    points = min(math.ceil(duration_s / step_s - 0.01), MOST_TRACE_POINTS)
+    middles_s = (np.arange(points) + 0.5) * duration_s / points
     between = np.column_stack([np.interp(middles_s, scores.times_s, v) for v in scores.values.T])
     peaks = np.where(spans.contains(scores.observed, middles_s)[:, None], between, -1)
     # The highest score in each point stands for it, so a brief event survives the thinning.
-    point = np.minimum(scores.times_s / timeline.duration_s * points, points - 1).astype(int)
+    point = np.minimum(scores.times_s / duration_s * points, points - 1).astype(int)
     np.maximum.at(peaks, point, scores.values)
     codes = np.where(peaks < 0, ord(" "), ord("A") + np.rint(peaks * LEVELS)).astype(np.uint8)
     return [column.tobytes().decode("ascii") for column in codes.T]

@@ -1,5 +1,5 @@
 // Draws one page of recordings at a time, so a study of any size opens at once.
-const { behaviors, recordings } = JSON.parse(document.getElementById("data").textContent);
+const { behaviors, recordings, sides } = JSON.parse(document.getElementById("data").textContent);
 const PER_PAGE = 20, LANE = 30, AXIS = 18, NAMES = 165, COUNTS = 85;
 const element = (id) => document.getElementById(id);
 const boutCount = (recording) => recording.found.slice(1).reduce((n, b) => n + b.length, 0);
@@ -63,10 +63,10 @@ function draw(canvas, recording, from, to) {
     pen.fillStyle = "#1d2730";
     pen.textAlign = "left";
     pen.fillText(name, 0, top + 17, NAMES - 8);
-    const scored = recording.truth ? `${recording.truth[b + 1].length / 2} scored` : "not scored";
+    const scored = recording.truth ? `${recording.truth[b + 1].length / 2} ${sides[0]}` : "not scored";
     pen.fillText(scored, width - COUNTS + 6, top + 10, COUNTS - 6);
     pen.fillStyle = color;
-    pen.fillText(`${recording.found[b + 1].length / 2} predicted`, width - COUNTS + 6, top + 23, COUNTS - 6);
+    pen.fillText(`${recording.found[b + 1].length / 2} ${sides[1]}`, width - COUNTS + 6, top + 23, COUNTS - 6);
   });
   const steps = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600];
   const step = steps.find((s) => (to - from) / s <= plot / 70) ?? 86400;

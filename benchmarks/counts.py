@@ -1,0 +1,74 @@
+"""What the fitted bout rule does for counts, on another tool's published predictions.
+
+    python benchmarks/counts.py PREDICTIONS
+
+PREDICTIONS holds apes.json.gz and mice.json.gz; docs/accuracy.md says where they come from. Each
+video is cut by a rule that was fitted on all the others.
+"""
+
+import argparse
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+
+from boutline.analysis.cutting import cut_bouts
+from boutline.analysis.metrics import measure
+from boutline.analysis.rule_fitting import fit_rule
+from boutline.analysis.tally import HeldOut
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.ethogram import Behavior, Ethogram
+from boutline.core.rule import BoutRule, Cut
+from boutline.core.scores import Scores
+
+RATES = {"apes": 24, "mice": 30}
+TOLERANCE_S = 0.5
+
+
+def load(path, rate):
+    """Return the ethogram, and each video's scores and labels. "other" is no behavior."""
+    stored = json.loads(gzip.decompress(path.read_bytes()))
+    names = list(stored["class_names"].values())
+    kept = [at for at, name in enumerate(names) if name != "other"]
+    pairs = []
+    for video, frames in stored["gt"].items():
+        true, said = np.array(frames), np.array(stored["pred"][video])
+        exclusive = true.ndim == 1
+        if exclusive:
+            true, said = np.eye(len(names))[true], np.eye(len(names))[said]
+        watched = spans.as_spans([0, len(true) / rate])
+        scores = Scores((np.arange(len(said)) + 0.5) / rate, np.float32(said[:, kept]), watched)
+        truth = Bouts(watched, {names[at]: spans.runs(true[:, at] > 0) / rate for at in kept})
+        pairs.append((scores, truth))
+    return Ethogram(tuple(Behavior(names[at]) for at in kept), exclusive), pairs
+
+
+def show(title, ethogram, pairs, rules):
+    held_out = []
+    for at, ((scores, truth), rule) in enumerate(zip(pairs, rules, strict=True)):
+        found = cut_bouts(scores, ethogram, rule)
+        held_out.append(HeldOut(str(at), str(at), truth, found, found, scores))
+    metrics = measure(held_out, ethogram, TOLERANCE_S)
+    figures = (
+        f"{name} {one.value:.3f} ({one.low:.2f} to {one.high:.2f})"
+        for name, one in metrics.overall.items()
+        if name in ("count_error", "event_f1")
+    )
+    print(f"{title:20}{', '.join(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("predictions", type=Path)
+    folder = parser.parse_args().predictions
+    for name, rate in RATES.items():
+        ethogram, pairs = load(folder / f"{name}.json.gz", rate)
+        plain = BoutRule((Cut(),) * len(ethogram.behaviors))
+        show(f"{name}, as predicted", ethogram, pairs, [plain] * len(pairs))
+        fitted = [
+            fit_rule(pairs[:at] + pairs[at + 1 :], ethogram, TOLERANCE_S, exhaustive=False)
+            for at in range(len(pairs))
+        ]
+        show(f"{name}, fitted", ethogram, pairs, fitted)

@@ -1,0 +1,57 @@
+"""Pooled numbers as figures for a paper."""
+
+from collections.abc import Iterator
+from io import BytesIO
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from boutline.analysis.report.page import COLORS
+
+AXES = {
+    "rate_per_hour": ("rates", "Bouts per hour", 1),
+    "time_fraction": ("time_budget", "Share of observed time (%)", 100),
+    "mean_duration_s": ("durations", "Mean duration (s)", 1),
+    "mean_interval_s": ("intervals", "Mean interval between bouts (s)", 1),
+}
+FORMATS = ("svg", "pdf")
+FIGURE_FILES = [f"{stem}.{suffix}" for stem, _, _ in AXES.values() for suffix in FORMATS]
+# Names stay text that can be edited, and a $ in one is no formula.
+STYLE = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42, "font.size": 9}
+
+
+def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
+    """Yield each figure's file name and content. The first column asked for gives the series,
+    if it has no more values than there are colors to tell them apart."""
+    strata = [rows for _, rows in pooled.groupby("by", sort=False)]
+    shown = next((s for s in strata[1:2] if s["value"].nunique() <= len(COLORS)), strata[0])
+    for column, (stem, label, scale) in AXES.items():
+        if len(known := shown.dropna(subset=column)):
+            with rc_context(STYLE):  # type: ignore[arg-type]
+                figure = _dots(known, column, label, scale)
+                for suffix in FORMATS:
+                    figure.savefig(content := BytesIO(), format=suffix, bbox_inches="tight")
+                    yield f"{stem}.{suffix}", content.getvalue()
+
+
+def _dots(rows: pd.DataFrame, column: str, label: str, scale: float) -> Figure:
+    lanes = {name: at for at, name in enumerate(dict.fromkeys(rows["behavior"]))}
+    series = list(rows.groupby("value", sort=False))
+    figure = Figure(figsize=(4.2, 0.7 + len(lanes) * (0.2 + 0.12 * len(series))))
+    axes, dots = figure.subplots(), []
+    for number, ((_, own), color) in enumerate(zip(series, COLORS, strict=False)):
+        y = own["behavior"].map(lanes) + 0.7 * ((number + 0.5) / len(series) - 0.5)
+        low, high = (scale * own[f"{column}_{end}"] for end in ("low", "high"))
+        axes.hlines(y, low, high, color=color, linewidth=1.2)
+        dots += axes.plot(scale * own[column], y, "o", color=color, markersize=4.5, clip_on=False)
+    axes.set_yticks(np.arange(len(lanes)), list(lanes))
+    axes.set(xlabel=label, xlim=(0, None), ylim=(len(lanes) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    if title := rows["by"].iloc[0]:
+        names = [str(value) for value, _ in series]
+        axes.legend(
+            dots, names, title=title, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        )
+    return figure

@@ -1,0 +1,86 @@
+"""The numbers of many recordings together, with intervals that resample whole groups."""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite, nan
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaincinv
+
+from boutline.analysis.summary import Course
+from boutline.analysis.uncertainty import Estimate, Resampler, ratio
+from boutline.core import spans
+from boutline.core.bouts import Record
+from boutline.core.ethogram import Behavior, Ethogram
+
+# Each figure is one sum over another.
+FIGURES = {
+    "rate_per_hour": ("timed_bouts", "observed_h"),
+    "time_fraction": ("timed_s", "observed_s"),
+    "mean_duration_s": ("total_s", "bouts"),
+    "mean_interval_s": ("waited_s", "waits"),
+}
+
+
+def pool(strata: Mapping[tuple[str, str], Sequence[Record]], ethogram: Ethogram) -> pd.DataFrame:
+    """Return a row for each behavior in each stratum, which is named by a column and its value."""
+    table = pd.DataFrame(
+        {"by": column, "value": value, "behavior": behavior.name, **_pooled(records, behavior)}
+        for (column, value), records in strata.items()
+        for behavior in ethogram.behaviors
+    )
+    return table.astype({name: float for name in table.columns if name.startswith(tuple(FIGURES))})
+
+
+def _sums(record: Record, behavior: Behavior) -> dict[str, float]:
+    course, observed_s = Course.of(record.bouts, behavior), spans.total(record.bouts.observed)
+    # Bouts in a recording of unknown length have a duration, but no rate.
+    timed = isfinite(observed_s)
+    return {
+        "observed_s": observed_s if timed else 0,
+        "observed_h": observed_s / 3600 if timed else 0,
+        "timed_bouts": timed * len(course.starts_s),
+        "timed_s": timed * course.lengths_s.sum(),
+        "bouts": len(course.starts_s),
+        "censored_bouts": course.censored.sum(),
+        "total_s": course.lengths_s.sum(),
+        "waits": np.isfinite(course.waits_s).sum(),
+        "waited_s": np.nansum(course.waits_s),
+    }
+
+
+def _pooled(records: Sequence[Record], behavior: Behavior) -> dict[str, float | None]:
+    table = pd.DataFrame([_sums(record, behavior) for record in records], dtype=float)
+    table = table.groupby(np.array([record.recording.group for record in records])).sum()
+    sums = {name: table[name].to_numpy() for name in table.columns}
+    sampler, totals = Resampler(sums, sums), table.sum()
+    row: dict[str, float | None] = {
+        "groups": len(table),
+        "recordings": len({record.recording.name for record in records}),
+        "observed_s": totals["observed_s"] or nan,
+        "bouts": int(totals["bouts"]),
+        "censored_bouts": int(totals["censored_bouts"]),
+    }
+
+    def estimate(top: str, bottom: str) -> Estimate:
+        if behavior.kind == "point" and top in ("timed_s", "total_s"):
+            return Estimate(None)
+        return sampler.estimate(lambda s: ratio(s[top], s[bottom]), 0, unbounded=top != "timed_s")
+
+    for name, (top, bottom) in FIGURES.items():
+        found = estimate(top, bottom)
+        low, high = found.low, found.high
+        if low is None or high is None or (sums[bottom] > 0).sum() < 2:
+            low = high = None
+        elif name == "rate_per_hour":
+            # Groups that happen to agree do not make a rate surer than its count allows.
+            count, hours = totals[top], totals[bottom]
+            low = min(low, gammaincinv(count, 0.025) / hours if count else 0)
+            high = max(high, gammaincinv(count + 1, 0.975) / hours)
+        elif not totals[top]:
+            low = high = None
+        row |= {
+            name: float(ratio(totals[top], totals[bottom])) if found.value is not None else None
+        }
+        row |= {f"{name}_low": low, f"{name}_high": high}
+    return row

@@ -1,0 +1,85 @@
+"""The scores table, from any tool: recording, time_s, and a column for each behavior."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from boutline.core import spans
+from boutline.core.errors import InputError
+from boutline.core.scores import Scores
+from boutline.core.spans import Floats, Spans
+from boutline.formats.table import Row, Table, read_table
+from boutline.formats.times import decimal_mark, parse_seconds
+
+KEYS = ("recording", "time_s", "subject")
+WORDS = {"true": "1", "false": "0", "": "nan", "na": "nan"}
+# A longer wait than this many usual steps is a gap in what was seen.
+GAP_STEPS = 2.5
+
+
+def read_scores_table(path: Path) -> tuple[list[str], dict[tuple[str, str], Scores]]:
+    """Return the behaviors, and the scores of each recording and subject."""
+    table = read_table(path, KEYS[:2])
+    columns = [key for key in table.headings if key not in KEYS]
+    if not columns or not table.rows:
+        raise InputError(f"{path} holds no scores. It needs rows, and a column for each behavior.")
+    mark = decimal_mark((row.cells["time_s"] for row in table.rows), table.delimiter)
+    rows = defaultdict(list)
+    for row in table.rows:
+        key = row.cells["recording"], row.cells.get("subject", "")
+        rows[key].append([row.number, _time(table, row, mark), *_values(table, row, columns)])
+    scores = {key: _on_timeline(path, np.array(own)) for key, own in rows.items()}
+    return [" ".join(table.headings[key].split()) for key in columns], scores
+
+
+def _time(table: Table, row: Row, mark: str | None) -> float:
+    if not row.cells["recording"]:
+        raise InputError(f"{table.place(row)}: recording is empty. Fill it in, or delete the row.")
+    try:
+        return parse_seconds(row.cells["time_s"], mark)
+    except ValueError as error:
+        raise InputError(f'{table.place(row)}: time_s "{row.cells["time_s"]}" {error}.') from error
+
+
+def _values(table: Table, row: Row, columns: list[str]) -> list[float]:
+    values = []
+    for key in columns:
+        cell = row.cells[key]
+        try:
+            value = float(WORDS.get(cell.lower(), cell).replace(",", "."))
+        except ValueError:
+            value = -1
+        if value < 0 or value > 1:
+            raise InputError(
+                f'{table.place(row)}: {table.headings[key]} is "{cell}", not a score from 0 to 1. '
+                "Correct it, or delete the column if it is not a behavior."
+            )
+        values.append(value)
+    return values
+
+
+def _on_timeline(path: Path, rows: Floats) -> Scores:
+    rows = rows[rows[:, 1].argsort(kind="stable")]
+    times_s, values = rows[:, 1], rows[:, 2:].astype(np.float32)
+    if len(twice := np.flatnonzero(np.diff(times_s) < spans.EPSILON_S)):
+        first, second = rows[twice[0] : twice[0] + 2, 0].astype(int)
+        raise InputError(
+            f"{path}, row {second}: row {first} has the same recording and time. Delete one, "
+            "give times more decimals, or tell animals apart in a subject column."
+        )
+    steps_s = np.diff(times_s)
+    joined = steps_s <= GAP_STEPS * np.median(steps_s) if len(steps_s) else steps_s > 0
+    # The mean, since rounded times make most steps a little too short or too long.
+    step_s = float(steps_s[joined].mean()) if joined.any() else 0.0
+    # Times that begin at 0 are those at which frames start, not their middles.
+    times_s = times_s + step_s / 2 * (times_s[0] < step_s / 4)
+    covered = _covered(times_s, joined, step_s)
+    known = ~np.isnan(values).any(axis=1)
+    seen = spans.merge(covered[known])
+    return Scores.over(times_s[known], values[known], seen)
+
+
+def _covered(times_s: Floats, joined: spans.Flags, step_s: float) -> Spans:
+    halves_s = np.r_[step_s, np.where(joined, np.diff(times_s), step_s), step_s] / 2
+    return np.column_stack([np.maximum(times_s - halves_s[:-1], 0), times_s + halves_s[1:]])

@@ -1,0 +1,169 @@
+"""`bouts`: cutting bouts from scores, whichever tool made them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from boutline.analysis.cutting import cut_bouts
+from boutline.analysis.rule_fitting import fit_rule
+from boutline.core import spans
+from boutline.core.bouts import Bouts, Label
+from boutline.core.errors import InputError, refuse_all
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.files import Labels, Location, as_paths, back_up
+from boutline.core.labelling import find_overlap, gather, infer_behaviors, unify_spelling
+from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.core.recording import Chapter, Recording, name_key
+from boutline.core.rule import BoutRule, Cut, describe_rule
+from boutline.core.scores import Scores
+from boutline.core.wording import counted, some
+from boutline.formats.bout_table import bout_frame
+from boutline.formats.scores_file import read_stored_scores
+from boutline.formats.scores_table import read_scores_table
+from boutline.formats.settings import read_ethogram, read_recipe
+from boutline.formats.table import write_table
+from boutline.pipeline.footage import Problems
+from boutline.pipeline.placing import assign, read_labels
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.records import by_subject
+
+Tracks = Mapping[tuple[str, str], Scores]
+# Scores that were rounded may add to a little more or less than one.
+ROUNDING = 0.02
+
+
+def bouts(
+    scores: Location,
+    out: Location | None = None,
+    *,
+    recipe: Location = DEFAULT_RECIPE,
+    fit_to: Labels = (),
+    ethogram: Location | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Cut bouts from a scores table or a folder of results. Return them, and write them to `out`.
+
+    With `fit_to`, the rule is fitted on the recordings that those labels cover.
+    """
+    settings, problems = read_recipe(recipe).bouts, Problems(Progress(quiet=quiet))
+    source, label_paths = Path(scores), as_paths(fit_to)
+    if out and Path(out).resolve() in [path.resolve() for path in (source, *label_paths)]:
+        raise InputError(f"{out} is one of the inputs. Give another name with -o.")
+    if label_paths and settings.fixed:
+        raise InputError(f"The recipe {recipe} has a fixed bout rule. Drop it, or drop --fit-to.")
+    found, tracks = _read(source)
+    declared = read_ethogram(Path(ethogram)) if ethogram else None
+    labels = _known_labels(read_labels(label_paths), found, problems) if label_paths else []
+    found = _with_kinds(found, declared.behaviors if declared else infer_behaviors(labels))
+    pairs = _pairs(labels, found, tracks) if labels else {}
+    if declared:
+        found = replace(found, exclusive=declared.exclusive)
+    elif pairs and find_overlap(
+        {key[0]: truth for key, (_, truth) in pairs.items()}, found.names_of("state")
+    ):
+        found = replace(found, exclusive=False)
+
+    values = np.concatenate([one.values for one in tracks.values()])
+    exhaustive = bool(found.contest) and values[:, found.contest].sum(1).min() > 1 - ROUNDING
+    if pairs:
+        rule = fit_rule(list(pairs.values()), found, settings.tolerance_s, exhaustive=exhaustive)
+        problems.progress.say(
+            f"The rule was fitted on {counted(len(pairs), 'recording')}. Their bouts agree with "
+            "the labels better than others will."
+        )
+    else:
+        cut = Cut(**settings.fixed.model_dump()) if settings.fixed else Cut()
+        rule = BoutRule((cut,) * len(found.behaviors), exhaustive)
+    problems.progress.say("\n".join(describe_rule(rule, found)))
+
+    table = _table(tracks, found, rule)
+    if out:
+        back_up(Path(out))
+        write_table(table, Path(out))
+    return table
+
+
+def _read(source: Path) -> tuple[Ethogram, Tracks]:
+    if source.is_dir() or source.suffix == ".npz":
+        ethogram, stored = read_stored_scores(source if source.is_dir() else source.parent)
+        tracks = {(name, ""): scores for name, scores in stored.items()}
+    else:
+        names, tracks = read_scores_table(source)
+        if any(name_key(name) == OBSERVED for name in names):
+            raise InputError(f'{source}: no behavior can be named "{OBSERVED}". Delete the column.')
+        most = max(one.values.sum(axis=1).max(initial=0) for one in tracks.values())
+        ethogram = Ethogram(tuple(map(Behavior, names)), exclusive=bool(most < 1 + ROUNDING))
+    if not (tracks := {key: one for key, one in tracks.items() if len(one.times_s)}):
+        raise InputError(f"{source} has no recording with two or more rows of scores.")
+    return ethogram, tracks
+
+
+def _known_labels(labels: Sequence[Label], ethogram: Ethogram, problems: Problems) -> list[Label]:
+    """Spell behaviors as the scores do. A row of any other behavior still says "watched"."""
+    spelling = {name_key(name): name for name in ethogram.names}
+    labels = [replace(r, behavior=spelling.get(name_key(r.behavior), r.behavior)) for r in labels]
+    labels = unify_spelling(labels, None)
+    scored = {label.behavior for label in labels} - {OBSERVED}
+    if not scored & set(ethogram.names):
+        raise InputError(
+            f"The labels have {some(sorted(scored)) or 'no behavior'} and the scores have "
+            f"{some(ethogram.names)}. Give them the same names."
+        )
+    if unknown := sorted(scored - set(ethogram.names)):
+        problems.note(f"The scores have no column for {some(unknown)}, so its labels are not used.")
+    return labels
+
+
+def _with_kinds(ethogram: Ethogram, known: Sequence[Behavior]) -> Ethogram:
+    kinds = {name_key(behavior.name): behavior.kind for behavior in known}
+    behaviors = (replace(b, kind=kinds.get(name_key(b.name), b.kind)) for b in ethogram.behaviors)
+    return replace(ethogram, behaviors=tuple(behaviors))
+
+
+def _pairs(
+    labels: Sequence[Label], ethogram: Ethogram, tracks: Tracks
+) -> dict[tuple[str, str], tuple[Scores, Bouts]]:
+    """Pair scores with labels, both cut to the time that they share."""
+    subjects: dict[str, dict[str, Scores]] = {}
+    for (name, subject), scores in tracks.items():
+        subjects.setdefault(name, {})[name_key(subject)] = scores
+    recordings = [Recording(name, (Chapter(name, Path(name)),), name) for name in subjects]
+    pairs, refusals = {}, []
+    for at, rows in assign(labels, recordings, "the scores have").items():
+        name, own = recordings[at].name, [label for label, _ in rows]
+        if list(subjects[name]) == [""]:
+            own = [replace(label, subject="") for label in own]
+        for subject, mine in by_subject(own).items():
+            if (found := subjects[name].get(name_key(subject))) is None:
+                refusals.append(
+                    f'{mine[0].place}: the scores of "{name}" have no subject "{subject}". '
+                    f"Write one of {some(subjects[name])}."
+                )
+                continue
+            try:
+                truth = gather(mine, ethogram.behaviors, found.observed.max())
+            except ValueError as error:
+                refusals.append(f'{mine[0].place}, "{name}": {error}.')
+                continue
+            shared = spans.intersect(truth.observed, found.observed)
+            if len((watched := Scores.over(found.times_s, found.values, shared)).times_s):
+                pairs[name, subject] = watched, truth.within(watched.observed)
+    refuse_all(refusals)
+    if not pairs:
+        raise InputError("The labels and the scores share no time. Check the times in both.")
+    return pairs
+
+
+def _table(tracks: Tracks, ethogram: Ethogram, rule: BoutRule) -> pd.DataFrame:
+    subjects: dict[str, dict[str, Scores]] = {}
+    for (name, subject), scores in tracks.items():
+        subjects.setdefault(subject, {})[name] = scores
+    parts = []
+    for subject, own in subjects.items():
+        found = {name: cut_bouts(scores, ethogram, rule) for name, scores in own.items()}
+        parts.append(bout_frame(found, own, ethogram.names).assign(subject=subject))
+    table = pd.concat(parts, ignore_index=True)
+    return table if any(subjects) else table.drop(columns="subject")

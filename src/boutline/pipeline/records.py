@@ -1,0 +1,96 @@
+"""Labels as bouts, for the commands that need no model and often no video."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from boutline.core import spans
+from boutline.core.bouts import Bouts, Label, Record
+from boutline.core.errors import InputError, refuse_all
+from boutline.core.ethogram import OBSERVED, Behavior
+from boutline.core.labelling import gather, merge_rows
+from boutline.core.recording import Chapter, Recording, name_key
+from boutline.core.spans import Spans
+from boutline.pipeline.footage import Problems, index_parts
+from boutline.pipeline.placing import Extent, Row, assign, extents_of, note_unwatched, place
+
+ALL_TIME = spans.as_spans([0, math.inf])
+
+
+def named_in(labels: Sequence[Label]) -> list[Recording]:
+    """Without footage, each name in the labels is a recording and a group."""
+    if clip := next((label for label in labels if math.isinf(label.end_s)), None):
+        raise InputError(f"{clip.place} is a sorted clip. Give its folder with --footage as well.")
+    names = {name_key(label.recording): label.recording for label in reversed(labels)}
+    ordered = dict.fromkeys(names[name_key(label.recording)] for label in labels)
+    return [Recording(name, (Chapter(name, Path(name)),), name) for name in ordered]
+
+
+def read_records(
+    labels: Sequence[Label],
+    behaviors: Sequence[Behavior],
+    recordings: Sequence[Recording],
+    problems: Problems,
+    *,
+    have_footage: bool,
+) -> list[Record]:
+    """Return a record for each labelled recording and subject.
+
+    An `observed` row without a subject holds for all the subjects of its recording.
+    """
+    records, refusals, unwatched = [], list[str](), []
+    for at, rows in assign(labels, recordings).items():
+        recording = recordings[at]
+        extents, filmed = _timeline(recording, rows, problems) if have_footage else _unknown()
+        placed = place(rows, recording, extents, refusals) if extents else []
+        if not placed:
+            continue
+        try:
+            watched = gather(placed, behaviors, extents[-1].end_s).observed
+        except ValueError as error:
+            refusals.append(f'{placed[0].place}, "{recording.name}": {error}.')
+            continue
+        for subject, own in by_subject(placed).items():
+            by_behavior = merge_rows(own, behaviors)
+            bouts = Bouts(by_behavior.pop(OBSERVED, watched), by_behavior)
+            records.append(Record(recording, subject, bouts.within(filmed)))
+            unwatched.append((own, bouts.observed))
+    refuse_all(refusals)
+    note_unwatched(unwatched, problems)
+    if not records:
+        raise InputError("None of the labelled footage can be read.")
+    return records
+
+
+def by_subject(labels: Sequence[Label]) -> dict[str, list[Label]]:
+    shared = [label for label in labels if label.behavior == OBSERVED and not label.subject]
+    own, spellings = defaultdict(list), dict[str, str]()
+    for label in labels:
+        if label.behavior != OBSERVED or label.subject:
+            own[spellings.setdefault(name_key(label.subject), label.subject)].append(label)
+    # A subject's own `observed` rows take the place of the recording's.
+    return {
+        subject: rows if any(row.behavior == OBSERVED for row in rows) else rows + shared
+        for subject, rows in own.items()
+    } or {"": shared}
+
+
+def _unknown() -> tuple[list[Extent], Spans]:
+    return [Extent(0, math.inf)], ALL_TIME
+
+
+def _timeline(
+    recording: Recording, rows: Sequence[Row], problems: Problems
+) -> tuple[list[Extent], Spans]:
+    """Find the lengths of a recording's files, opening them only if nothing else will do."""
+    lengths_s = [chapter.duration_s or 0 for chapter in recording.chapters]
+    if all(lengths_s):
+        ends_s = list(accumulate(lengths_s))
+        return list(map(Extent, [0, *ends_s], ends_s)), spans.as_spans([0, ends_s[-1]])
+    whole = all(chapter is None and math.isfinite(label.end_s) for label, chapter in rows)
+    if whole and any(label.behavior == OBSERVED for label, _ in rows):
+        return _unknown()[0] * len(recording.chapters), ALL_TIME
+    parts = index_parts(recording, problems)
+    return extents_of(parts), spans.union(*(part.index.filmed + part.offset_s for part in parts))

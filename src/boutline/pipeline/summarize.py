@@ -1,0 +1,158 @@
+"""`summarize`: the biological numbers from any bouts, a person's or a model's."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+
+from boutline.analysis import summary as tables
+from boutline.analysis.figures import FIGURE_FILES, draw_figures
+from boutline.analysis.pooling import pool
+from boutline.analysis.report.page import render_summary
+from boutline.analysis.uncertainty import RESAMPLES
+from boutline.core import spans
+from boutline.core.bouts import Record
+from boutline.core.errors import InputError
+from boutline.core.ethogram import OBSERVED, Ethogram
+from boutline.core.files import Labels, Location, as_paths
+from boutline.core.labelling import infer_behaviors, unify_spelling
+from boutline.core.recording import name_key
+from boutline.core.wording import counted, length, some
+from boutline.formats.output_folder import OutputFolder
+from boutline.formats.settings import read_ethogram
+from boutline.formats.table import column_key, write_table
+from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.grouping import groups_by
+from boutline.pipeline.placing import check_behaviors, read_labels
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.records import named_in, read_records
+
+TABLES = ("summary", "pooled", "each_bout", "transitions", "bins")
+MOST_BIN_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The tables that were written, each under its file's name, and the methods paragraph."""
+
+    summary: pd.DataFrame
+    pooled: pd.DataFrame
+    each_bout: pd.DataFrame
+    transitions: pd.DataFrame
+    bins: pd.DataFrame | None
+    methods: str
+    failures: list[str]
+    notes: list[str]
+
+
+def summarize(
+    labels: Labels,
+    out: Location,
+    *,
+    footage: Location | None = None,
+    by: str | Sequence[str] = (),
+    bin_s: float | None = None,
+    ethogram: Location | None = None,
+    quiet: bool = False,
+) -> Summary:
+    """Write counts, rates, durations, intervals and time budgets to the folder `out`.
+
+    `footage` gives the recordings' lengths, groups and columns. `by` names columns to pool by.
+    """
+    names = [*(f"{name}.csv" for name in TABLES), *FIGURE_FILES, "report.html", "methods.txt"]
+    folder, problems = OutputFolder(Path(out), "a summary", names), Problems(Progress(quiet=quiet))
+    declared = read_ethogram(Path(ethogram)) if ethogram else None
+    rows = unify_spelling(read_labels(as_paths(labels)), declared)
+    found = declared or Ethogram(infer_behaviors(rows), exclusive=False)
+    check_behaviors(found.behaviors, rows, problems)
+    recordings = find_recordings(Path(footage), problems.progress) if footage else named_in(rows)
+    records = read_records(rows, found.behaviors, recordings, problems, have_footage=bool(footage))
+    endless = sorted(
+        {r.recording.name for r in records if math.isinf(spans.total(r.bouts.observed))}
+    )
+    if endless:
+        problems.note(
+            f"Nothing says how long {some(endless, 3)} was watched, so rates and time budgets are "
+            f'left empty there. Add "{OBSERVED}" rows, or give the videos with --footage.'
+        )
+    if bin_s is not None:
+        _check_bins(records, found, bin_s)
+
+    watched = [record for record in records if len(record.bouts.observed)]
+    if not watched:
+        raise InputError(f'No time was watched. Give the "{OBSERVED}" rows a length.')
+    pooled = pool(_strata(watched, [by] if isinstance(by, str) else by), found)
+    result = Summary(
+        tables.summarize(records, found),
+        pooled,
+        tables.list_bouts(records, found),
+        tables.count_transitions(records, found),
+        tables.summarize_bins(records, found, bin_s) if bin_s else None,
+        _methods(watched, bin_s),
+        problems.failures,
+        problems.notes,
+    )
+    figures = dict(draw_figures(pooled))
+    with folder.writing() as scratch:
+        for name in TABLES:
+            if (table := getattr(result, name)) is not None:
+                write_table(table, scratch / f"{name}.csv")
+        for name, content in figures.items():
+            (scratch / name).write_bytes(content)
+        page = render_summary(
+            pooled, result.transitions, figures, result.methods, result.notes, result.failures
+        )
+        (scratch / "report.html").write_text(page, encoding="utf-8")
+        (scratch / "methods.txt").write_text(f"{result.methods}\n", encoding="utf-8")
+    problems.progress.say(f"Report: {folder.path / 'report.html'}")
+    return result
+
+
+def _check_bins(records: Sequence[Record], ethogram: Ethogram, bin_s: float) -> None:
+    total_s = sum(record.bouts.observed.max(initial=0) for record in records)
+    if math.isinf(total_s):
+        raise InputError("Bins need to know how long each recording was watched: see the note.")
+    if not 0 < bin_s < math.inf or total_s / bin_s * len(ethogram.behaviors) > MOST_BIN_ROWS:
+        raise InputError(
+            f"--bin {bin_s:g} cannot be used: give a number of seconds that makes at most "
+            f"{MOST_BIN_ROWS:,} rows of {length(total_s)} and every behavior."
+        )
+
+
+def _strata(records: Sequence[Record], by: Sequence[str]) -> dict[tuple[str, str], list[Record]]:
+    strata = defaultdict(list, {("", "all"): list(records)})
+    for column in {column_key(column): column for column in by}.values():
+        if column_key(column) == "subject" and any(record.subject for record in records):
+            spellings: dict[str, str] = {}
+            values = [spellings.setdefault(name_key(r.subject), r.subject) for r in records]
+        else:
+            values = groups_by(column, [record.recording for record in records])
+        for value, record in zip(values, records, strict=True):
+            strata[column, value].append(record)
+    return strata
+
+
+def _methods(records: Sequence[Record], bin_s: float | None) -> str:
+    recordings = len({record.recording.name for record in records})
+    groups = len({record.recording.group for record in records})
+    observed_s = sum(spans.total(record.bouts.observed) for record in records)
+    each = ", summed over subjects" if any(record.subject for record in records) else ""
+    time = f" ({length(observed_s)} observed{each})" if math.isfinite(observed_s) else ""
+    bins = (
+        f"In bins of {bin_s:g} s, a bout was counted in the bin where it began. " if bin_s else ""
+    )
+    return (
+        f"Bouts from {counted(recordings, 'recording')} in {counted(groups, 'group')}{time} were "
+        f"summarized with boutline {version('boutline')}. Touching or overlapping intervals of one "
+        "behavior and subject were one bout. Rates and time budgets were totals over observed "
+        "time. Bouts cut by the edge of observed time were counted and marked as censored; mean "
+        "durations include their observed part. Intervals ran from the end of a bout to the start "
+        f"of the next, and never across unobserved time. {bins}The 95% confidence intervals came "
+        f"from {RESAMPLES:,} bootstrap resamples of whole groups, widened by Student's t for the "
+        "number of groups, and for rates were no narrower than the exact Poisson interval. They "
+        "describe variation between groups, and do not include errors in the bouts themselves."
+    )
