@@ -144,7 +144,7 @@ def _report(
         timelines_lead="Your labels, above the predictions of a model that did not train on them.",
         method={
             "Validation": f"{counted(folds, 'fold')} by {study.group_by}. The head, the weighing "
-            "of its opinions, thresholds and smoothing were fitted anew in each, on its training "
+            "of its opinions and the bout rule were fitted anew in each, on its training "
             "part only. Intervals resample whole groups.",
             **describe_recipe(encoder.recipe, encoder.backbone.weights.source),
             **material.provenance(),
