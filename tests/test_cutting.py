@@ -158,3 +158,11 @@ def test_bad_scores_are_named(tmp_path, rows, message):
     (tmp_path / "scores.csv").write_text(f"recording,time_s,a\n{rows}")
     with pytest.raises(boutline.InputError, match=message):
         boutline.bouts(tmp_path / "scores.csv")
+
+
+def test_remarks_are_ignored_and_a_misspelt_ethogram_is_refused(tmp_path):
+    (tmp_path / "scores.csv").write_text("recording,time_s,call,remarks\nr,0,1,windy\nR,1,0,\n")
+    assert boutline.bouts(tmp_path / "scores.csv").behavior.tolist() == ["observed", "call"]
+    (tmp_path / "e.toml").write_text('points = ["calls"]')
+    with pytest.raises(boutline.InputError, match="Make them the same"):
+        boutline.bouts(tmp_path / "scores.csv", ethogram=tmp_path / "e.toml")

@@ -159,3 +159,24 @@ def test_nothing_in_common_is_an_error(tmp_path):
     paths = [write_labels(tmp_path / f"{name}.csv", [f"{name},x,1,2"]) for name in "ab"]
     with pytest.raises(boutline.InputError, match="No time was observed in both"):
         boutline.compare(*paths, tmp_path / "out")
+
+
+def test_a_subject_that_was_watched_and_never_scored_is_missed(tmp_path):
+    watched = "recording,behavior,start_s,end_s,subject\nr,observed,0,99,\ns,observed,0,99,\n"
+    (tmp_path / "b.csv").write_text(watched + "r,x,1,2,A\n")
+    (tmp_path / "a.csv").write_text(watched + "r,x,1,2,A\nr,x,5,6,B\ns,x,1,2,A\n")
+    table = boutline.compare(tmp_path / "a.csv", tmp_path / "b.csv", tmp_path / "out").agreement
+    rows = table[["recording", "subject", "matched_bouts"]].values.tolist()
+    assert sorted(rows) == [["r", "A", 1], ["r", "B", 0], ["s", "A", 0]]
+
+
+def test_a_pooled_rate_never_rests_on_only_some_of_its_bouts(tmp_path):
+    labels = write_labels(tmp_path / "l.csv", ["r,x,1,2", "s,observed,0,9", "s,x,1,4"])
+    row = boutline.summarize(labels, tmp_path / "out").pooled.iloc[0]
+    assert (row.bouts, row.mean_duration_s, np.isnan(row.rate_per_hour)) == (2, 2, True)
+
+
+def test_a_bout_on_the_edge_of_a_bin_belongs_to_the_later_one(tmp_path):
+    labels = write_labels(tmp_path / "l.csv", ["r,observed,0,1", "r,x,0.3,0.6"])
+    bins = boutline.summarize(labels, tmp_path / "out", bin_s=0.1).bins
+    assert bins.query("bouts == 1").bin_start_s.tolist() == [0.3]

@@ -15,8 +15,8 @@ from boutline.core.ethogram import Behavior, Ethogram
 
 # Each figure is one sum over another.
 FIGURES = {
-    "rate_per_hour": ("timed_bouts", "observed_h"),
-    "time_fraction": ("timed_s", "observed_s"),
+    "rate_per_hour": ("bouts", "observed_h"),
+    "time_fraction": ("total_s", "observed_s"),
     "mean_duration_s": ("total_s", "bouts"),
     "mean_interval_s": ("waited_s", "waits"),
 }
@@ -34,13 +34,11 @@ def pool(strata: Mapping[tuple[str, str], Sequence[Record]], ethogram: Ethogram)
 
 def _sums(record: Record, behavior: Behavior) -> dict[str, float]:
     course, observed_s = Course.of(record.bouts, behavior), spans.total(record.bouts.observed)
-    # Bouts in a recording of unknown length have a duration, but no rate.
-    timed = isfinite(observed_s)
+    # One recording of unknown length leaves the whole without a rate.
+    observed_s = observed_s if isfinite(observed_s) else nan
     return {
-        "observed_s": observed_s if timed else 0,
-        "observed_h": observed_s / 3600 if timed else 0,
-        "timed_bouts": timed * len(course.starts_s),
-        "timed_s": timed * course.lengths_s.sum(),
+        "observed_s": observed_s,
+        "observed_h": observed_s / 3600,
         "bouts": len(course.starts_s),
         "censored_bouts": course.censored.sum(),
         "total_s": course.lengths_s.sum(),
@@ -51,21 +49,25 @@ def _sums(record: Record, behavior: Behavior) -> dict[str, float]:
 
 def _pooled(records: Sequence[Record], behavior: Behavior) -> dict[str, float | None]:
     table = pd.DataFrame([_sums(record, behavior) for record in records], dtype=float)
-    table = table.groupby(np.array([record.recording.group for record in records])).sum()
+    table = table.groupby(np.array([record.recording.group for record in records])).sum(
+        skipna=False
+    )
     sums = {name: table[name].to_numpy() for name in table.columns}
-    sampler, totals = Resampler(sums, sums), table.sum()
+    sampler, totals = Resampler(sums, sums), table.sum(skipna=False)
     row: dict[str, float | None] = {
         "groups": len(table),
         "recordings": len({record.recording.name for record in records}),
-        "observed_s": totals["observed_s"] or nan,
+        "observed_s": totals["observed_s"],
         "bouts": int(totals["bouts"]),
         "censored_bouts": int(totals["censored_bouts"]),
     }
 
     def estimate(top: str, bottom: str) -> Estimate:
-        if behavior.kind == "point" and top in ("timed_s", "total_s"):
+        if behavior.kind == "point" and top == "total_s":
             return Estimate(None)
-        return sampler.estimate(lambda s: ratio(s[top], s[bottom]), 0, unbounded=top != "timed_s")
+        return sampler.estimate(
+            lambda s: ratio(s[top], s[bottom]), 0, unbounded=bottom != "observed_s"
+        )
 
     for name, (top, bottom) in FIGURES.items():
         found = estimate(top, bottom)

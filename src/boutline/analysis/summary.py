@@ -134,7 +134,7 @@ def summarize_bins(records: Sequence[Record], ethogram: Ethogram, bin_s: float) 
             own_s = _seconds_in(record.bouts.of(behavior.name), edges_s)
             # A point event at the very end of observed time belongs to the bin before it.
             onsets_s = np.minimum(course.starts_s, observed[course.stretch, 1] - spans.EPSILON_S)
-            firsts = onsets_s.searchsorted(edges_s)
+            firsts = onsets_s.searchsorted(edges_s - spans.EPSILON_S / 2)
             for at in np.flatnonzero(seen_s > spans.EPSILON_S):
                 own = slice(firsts[at], firsts[at + 1])
                 values = {

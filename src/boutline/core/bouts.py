@@ -1,7 +1,7 @@
 """What happened when, and which time was watched. Labels and predictions share this form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from boutline.core import spans
 from boutline.core.recording import Recording
@@ -44,11 +44,13 @@ class Record:
     """One subject's bouts in one recording. An empty subject is the whole picture.
 
     Watched time that runs to infinity was watched to an end that nothing has stated.
+    `for_all` is the recording's time in which a subject without any row was watched too.
     """
 
     recording: Recording
     subject: str
     bouts: Bouts
+    for_all: Spans = field(default_factory=spans.as_spans)
 
     @property
     def name(self) -> str:

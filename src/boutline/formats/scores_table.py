@@ -7,6 +7,7 @@ import numpy as np
 
 from boutline.core import spans
 from boutline.core.errors import InputError
+from boutline.core.recording import name_key
 from boutline.core.scores import Scores
 from boutline.core.spans import Floats, Spans
 from boutline.formats.table import Row, Table, read_table
@@ -21,15 +22,24 @@ GAP_STEPS = 2.5
 def read_scores_table(path: Path) -> tuple[list[str], dict[tuple[str, str], Scores]]:
     """Return the behaviors, and the scores of each recording and subject."""
     table = read_table(path, KEYS[:2])
-    columns = [key for key in table.headings if key not in KEYS]
+    # A column without a single number holds remarks, not scores.
+    columns = [
+        key
+        for key in table.headings
+        if key not in KEYS and any(_number(row.cells[key]) >= 0 for row in table.rows)
+    ]
     if not columns or not table.rows:
         raise InputError(f"{path} holds no scores. It needs rows, and a column for each behavior.")
     mark = decimal_mark((row.cells["time_s"] for row in table.rows), table.delimiter)
-    rows = defaultdict(list)
+    rows, spellings = defaultdict(list), dict[str, str]()
     for row in table.rows:
-        key = row.cells["recording"], row.cells.get("subject", "")
-        rows[key].append([row.number, _time(table, row, mark), *_values(table, row, columns)])
-    scores = {key: _on_timeline(path, np.array(own)) for key, own in rows.items()}
+        names = row.cells["recording"], row.cells.get("subject", "")
+        recording, subject = (spellings.setdefault(name_key(name), name) for name in names)
+        values = [row.number, _time(table, row, mark), *_values(table, row, columns)]
+        rows[recording, subject].append(values)
+    # Times that begin at 0 are those at which frames start, not their middles.
+    starts = any(row[1] == 0 for own in rows.values() for row in own)
+    scores = {key: _on_timeline(path, np.array(own), starts) for key, own in rows.items()}
     return [" ".join(table.headings[key].split()) for key in columns], scores
 
 
@@ -42,14 +52,18 @@ def _time(table: Table, row: Row, mark: str | None) -> float:
         raise InputError(f'{table.place(row)}: time_s "{row.cells["time_s"]}" {error}.') from error
 
 
+def _number(cell: str) -> float:
+    try:
+        return float(WORDS.get(cell.lower(), cell).replace(",", "."))
+    except ValueError:
+        return -1
+
+
 def _values(table: Table, row: Row, columns: list[str]) -> list[float]:
     values = []
     for key in columns:
         cell = row.cells[key]
-        try:
-            value = float(WORDS.get(cell.lower(), cell).replace(",", "."))
-        except ValueError:
-            value = -1
+        value = _number(cell)
         if value < 0 or value > 1:
             raise InputError(
                 f'{table.place(row)}: {table.headings[key]} is "{cell}", not a score from 0 to 1. '
@@ -59,7 +73,7 @@ def _values(table: Table, row: Row, columns: list[str]) -> list[float]:
     return values
 
 
-def _on_timeline(path: Path, rows: Floats) -> Scores:
+def _on_timeline(path: Path, rows: Floats, starts: bool) -> Scores:
     rows = rows[rows[:, 1].argsort(kind="stable")]
     times_s, values = rows[:, 1], rows[:, 2:].astype(np.float32)
     if len(twice := np.flatnonzero(np.diff(times_s) < spans.EPSILON_S)):
@@ -72,8 +86,7 @@ def _on_timeline(path: Path, rows: Floats) -> Scores:
     joined = steps_s <= GAP_STEPS * np.median(steps_s) if len(steps_s) else steps_s > 0
     # The mean, since rounded times make most steps a little too short or too long.
     step_s = float(steps_s[joined].mean()) if joined.any() else 0.0
-    # Times that begin at 0 are those at which frames start, not their middles.
-    times_s = times_s + step_s / 2 * (times_s[0] < step_s / 4)
+    times_s = times_s + starts * step_s / 2
     covered = _covered(times_s, joined, step_s)
     known = ~np.isnan(values).any(axis=1)
     seen = spans.merge(covered[known])

@@ -54,8 +54,13 @@ def bouts(
         raise InputError(f"{out} is one of the inputs. Give another name with -o.")
     if label_paths and settings.fixed:
         raise InputError(f"The recipe {recipe} has a fixed bout rule. Drop it, or drop --fit-to.")
-    found, tracks = _read(source)
+    found, tracks = _read(source, problems)
     declared = read_ethogram(Path(ethogram)) if ethogram else None
+    if declared and {*map(name_key, declared.names)} != {*map(name_key, found.names)}:
+        raise InputError(
+            f"{ethogram} lists {some(declared.names, 12)}, but the scores have "
+            f"{some(found.names, 12)}. Make them the same."
+        )
     labels = _known_labels(read_labels(label_paths), found, problems) if label_paths else []
     found = _with_kinds(found, declared.behaviors if declared else infer_behaviors(labels))
     pairs = _pairs(labels, found, tracks) if labels else {}
@@ -71,12 +76,12 @@ def bouts(
     if pairs:
         rule = fit_rule(list(pairs.values()), found, settings.tolerance_s, exhaustive=exhaustive)
         problems.progress.say(
-            f"The rule was fitted on {counted(len(pairs), 'recording')}. Their bouts agree with "
-            "the labels better than others will."
+            f"The rule was fitted on {counted(len(dict(pairs.keys())), 'recording')}. Their "
+            "bouts agree with the labels better than others will."
         )
     else:
         cut = Cut(**settings.fixed.model_dump()) if settings.fixed else Cut()
-        rule = BoutRule((cut,) * len(found.behaviors), exhaustive)
+        rule = BoutRule((cut,) * len(found.behaviors), exhaustive and not settings.fixed)
     problems.progress.say("\n".join(describe_rule(rule, found)))
 
     table = _table(tracks, found, rule)
@@ -86,7 +91,7 @@ def bouts(
     return table
 
 
-def _read(source: Path) -> tuple[Ethogram, Tracks]:
+def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
     if source.is_dir() or source.suffix == ".npz":
         ethogram, stored = read_stored_scores(source if source.is_dir() else source.parent)
         tracks = {(name, ""): scores for name, scores in stored.items()}
@@ -94,6 +99,14 @@ def _read(source: Path) -> tuple[Ethogram, Tracks]:
         names, tracks = read_scores_table(source)
         if any(name_key(name) == OBSERVED for name in names):
             raise InputError(f'{source}: no behavior can be named "{OBSERVED}". Delete the column.')
+        if broken := [name for (name, _), one in tracks.items() if len(one.observed) != 1]:
+            gaps = sum(
+                max(len(one.observed) - 1, 1) for one in tracks.values() if len(one.observed) != 1
+            )
+            problems.note(
+                f"The scores of {some(dict.fromkeys(broken), 3)} have {counted(gaps, 'gap')}, "
+                "taken as unobserved: rows with an empty cell, and waits much longer than usual."
+            )
         most = max(one.values.sum(axis=1).max(initial=0) for one in tracks.values())
         ethogram = Ethogram(tuple(map(Behavior, names)), exclusive=bool(most < 1 + ROUNDING))
     if not (tracks := {key: one for key, one in tracks.items() if len(one.times_s)}):

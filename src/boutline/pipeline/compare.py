@@ -12,7 +12,7 @@ from boutline.analysis.agreement import agree
 from boutline.analysis.report.page import render_agreement
 from boutline.analysis.tally import Compared
 from boutline.core import spans
-from boutline.core.bouts import Label, Record
+from boutline.core.bouts import Bouts, Label, Record
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.files import Location
@@ -121,17 +121,23 @@ def _pair(
 ) -> tuple[list[tuple[str, str]], list[Compared]]:
     sides = [{(r.recording.name, name_key(r.subject)): r for r in side} for side in (truth, other)]
     keys, pairs, alone, endless = [], [], [], []
+    for_all = [{r.recording.name: r.for_all for r in side} for side in (truth, other)]
+    named = {record.recording.name for record in (*truth, *other) if record.subject}
     for key, record in (sides[1] | sides[0]).items():
-        first, second = (side.get(key) for side in sides)
-        shared = spans.as_spans()
-        if first and second:
-            shared = spans.intersect(first.bouts.observed, second.bouts.observed)
-            if math.isinf(spans.total(shared)):
-                bouts = [*first.bouts.by_behavior.values(), *second.bouts.by_behavior.values()]
-                shared = spans.intersect(shared, spans.as_spans([0, spans.union(*bouts).max()]))
-                endless.append(record.name)
-        if first and second and len(shared):
-            both = first.bouts.within(shared), second.bouts.within(shared)
+        # A subject that one side watched and never scored is a miss, not a gap.
+        first, second = (
+            side[key].bouts if key in side else Bouts(watched.get(key[0], spans.as_spans()), {})
+            for side, watched in zip(sides, for_all, strict=True)
+        )
+        bouts = spans.union(*first.by_behavior.values(), *second.by_behavior.values())
+        if not record.subject and key[0] in named and not len(bouts):
+            continue
+        shared = spans.intersect(first.observed, second.observed)
+        if math.isinf(spans.total(shared)):
+            shared = spans.intersect(shared, spans.as_spans([0, bouts.max(initial=0)]))
+            endless.append(record.name)
+        if len(shared):
+            both = first.within(shared), second.within(shared)
             pairs.append(Compared(record.name, record.recording.group, *both))
             keys.append((record.recording.name, record.subject))
         else:

@@ -52,10 +52,15 @@ def read_records(
         except ValueError as error:
             refusals.append(f'{placed[0].place}, "{recording.name}": {error}.')
             continue
+        for_all = watched
+        if any(label.behavior == OBSERVED for label in placed):
+            shared = [label for label in placed if not label.subject]
+            for_all = merge_rows(shared, behaviors).get(OBSERVED, spans.as_spans())
+        for_all = spans.intersect(for_all, filmed)
         for subject, own in by_subject(placed).items():
             by_behavior = merge_rows(own, behaviors)
             bouts = Bouts(by_behavior.pop(OBSERVED, watched), by_behavior)
-            records.append(Record(recording, subject, bouts.within(filmed)))
+            records.append(Record(recording, subject, bouts.within(filmed), for_all))
             unwatched.append((own, bouts.observed))
     refuse_all(refusals)
     note_unwatched(unwatched, problems)

@@ -1,7 +1,8 @@
 """`summarize`: the biological numbers from any bouts, a person's or a model's."""
 
 import math
-from collections import defaultdict
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -20,7 +21,7 @@ from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Ethogram
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
-from boutline.core.recording import name_key
+from boutline.core.recording import Recording, name_key
 from boutline.core.wording import counted, length, some
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_ethogram
@@ -79,6 +80,7 @@ def summarize(
             f"Nothing says how long {some(endless, 3)} was watched, so rates and time budgets are "
             f'left empty there. Add "{OBSERVED}" rows, or give the videos with --footage.'
         )
+    _note_absences(records, recordings, problems)
     if bin_s is not None:
         _check_bins(records, found, bin_s)
 
@@ -96,7 +98,10 @@ def summarize(
         problems.failures,
         problems.notes,
     )
-    figures = dict(draw_figures(pooled))
+    with warnings.catch_warnings(record=True) as caught:
+        figures = dict(draw_figures(pooled))
+    if any("missing from font" in str(warning.message) for warning in caught):
+        problems.note("The PDF figures' font lacks some letters of your names. Use the SVG files.")
     with folder.writing() as scratch:
         for name in TABLES:
             if (table := getattr(result, name)) is not None:
@@ -110,6 +115,20 @@ def summarize(
         (scratch / "methods.txt").write_text(f"{result.methods}\n", encoding="utf-8")
     problems.progress.say(f"Report: {folder.path / 'report.html'}")
     return result
+
+
+def _note_absences(
+    records: Sequence[Record], recordings: Sequence[Recording], problems: Problems
+) -> None:
+    scored = {record.recording.name for record in records}
+    if unscored := [each.name for each in recordings if each.name not in scored]:
+        problems.note(f"Left out, as not scored: {some(unscored, 3)}.")
+    present = Counter(name_key(record.subject) for record in records if record.subject)
+    if min(present.values(), default=len(scored)) < len(scored):
+        problems.note(
+            "A subject counts as watched only in recordings where it has a row. Where it was "
+            f'there and did nothing, give it an "{OBSERVED}" row, or its rates will be too high.'
+        )
 
 
 def _check_bins(records: Sequence[Record], ethogram: Ethogram, bin_s: float) -> None:
