@@ -16,7 +16,7 @@ Footage = Annotated[
 Labels = Annotated[
     list[Path],
     Argument(
-        metavar="LABELS...", help="Bout tables, or clips sorted into a folder for each behavior."
+        metavar="LABELS", help="Bout tables, or clips sorted into a folder for each behavior."
     ),
 ]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write to.")]
