@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from boutline.analysis.tally import Compared, tally_behaviors
-from boutline.analysis.uncertainty import Resampler, Sums, ratio
+from boutline.analysis.uncertainty import Resampler, Sums, ratio, sum_by_group
 from boutline.core.ethogram import Ethogram
 from boutline.core.spans import Floats
 
@@ -53,9 +53,7 @@ def agree(
     ).astype({column: int for column in SUMS.values() if column.endswith("bouts")})
 
     member = np.unique([pair.group for pair in pairs], return_inverse=True)[1]
-    by_group = {name: np.zeros((member.max() + 1, *one.shape[1:])) for name, one in sums.items()}
-    for name, total in by_group.items():
-        np.add.at(total, member, sums[name])
+    by_group = sum_by_group(tallies, member)
     sampler = Resampler(by_group, by_group)
 
     def pooled(column: int, name: str) -> dict[str, object]:

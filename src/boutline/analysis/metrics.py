@@ -6,14 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from boutline.analysis.ranking import average_precision, ranked_counts
-from boutline.analysis.tally import HeldOut, confusion_labels, tally, time_of
-from boutline.analysis.uncertainty import Estimate, Resampler, Sums, mean_of_known, ratio
+from boutline.analysis.tally import HeldOut, confusion_labels, tally, tally_behaviors, time_of
+from boutline.analysis.uncertainty import (
+    Estimate,
+    Resampler,
+    Sums,
+    mean_of_known,
+    ratio,
+    reported,
+    sum_by_group,
+)
 from boutline.core import spans
-from boutline.core.ethogram import NOTHING, Ethogram, Kind
+from boutline.core.ethogram import LEAST_NONE, NOTHING, Ethogram, Kind
 from boutline.core.spans import Floats
-
-# Less unlabelled time than this is the slack between bouts, not a class to be found.
-LEAST_NONE = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,14 +64,10 @@ def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float)
     place = {group: at for at, group in enumerate(groups)}
     member = np.array([place[each.group] for each in held_out])
 
-    def by_group(tallies: list[dict[str, Floats]]) -> dict[str, Floats]:
-        sums = {name: np.zeros((len(groups), *one.shape)) for name, one in tallies[0].items()}
-        for name, total in sums.items():
-            np.add.at(total, member, np.stack([each[name] for each in tallies]))
-        return sums
-
-    sums = by_group([tally(each.truth, each.found, ethogram, tolerance_s) for each in held_out])
-    guessed = by_group([tally(each.truth, each.guess, ethogram, tolerance_s) for each in held_out])
+    sums = sum_by_group([tally(e.truth, e.found, ethogram, tolerance_s) for e in held_out], member)
+    guessed = sum_by_group(
+        [tally_behaviors(e.truth, e.guess, ethogram, tolerance_s) for e in held_out], member
+    )
     for column, behavior in enumerate(ethogram.behaviors):
         ranks = ranked_counts(
             np.concatenate([each.scores.values[:, column] for each in held_out], dtype=float),
@@ -106,8 +107,7 @@ def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float)
 
 def _each_group(groups: list[str], values: Sums) -> dict[str, dict[str, float | None]]:
     return {
-        group: {n: None if np.isnan(v[at]) else round(float(v[at]), 4) for n, v in values.items()}
-        for at, group in enumerate(groups)
+        group: {n: reported(v[at]) for n, v in values.items()} for at, group in enumerate(groups)
     }
 
 

@@ -91,7 +91,7 @@ def tally(truth: Bouts, found: Bouts, ethogram: Ethogram, tolerance_s: float) ->
     np.fill_diagonal(confusion_s, [_shared_s(*pair) for pair in zip(rows, columns, strict=True)])
     clips = np.zeros_like(confusion_s)
     scored_s = np.array([spans.total(row) for row in rows])
-    if len(ethogram.rivals) > 1 and scored_s[:-1].max() >= WHOLE_CLIP * sums["observed_s"]:
+    if ethogram.contest and scored_s[:-1].max() >= WHOLE_CLIP * sums["observed_s"]:
         clips[scored_s.argmax(), confusion_s.sum(axis=0).argmax()] = 1
     return sums | {"confusion_s": confusion_s, "scored_s": scored_s, "clips": clips}
 

@@ -1,13 +1,13 @@
 """Intervals that resample whole groups, since frames of one recording are not independent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from boutline.core.spans import Floats
+from boutline.core.spans import Floats, Ints
 
 RESAMPLES = 2000
 Z_95 = 1.96
@@ -46,7 +46,16 @@ def wilson(share: float, trials: float) -> tuple[float, float]:
     return max((middle - spread) / scale, 0.0), min((middle + spread) / scale, 1.0)
 
 
-def _plain(number: ArrayLike) -> float | None:
+def sum_by_group(tallies: Sequence[Sums], member: Ints) -> dict[str, Floats]:
+    """Add up the tallies of each group. `member` gives each tally's group, counted from 0."""
+    sums = {name: np.zeros((member.max() + 1, *one.shape)) for name, one in tallies[0].items()}
+    for name, total in sums.items():
+        np.add.at(total, member, np.stack([each[name] for each in tallies]))
+    return sums
+
+
+def reported(number: ArrayLike) -> float | None:
+    """Round a figure as it is stored, with None for one that is not defined."""
     value = float(np.asarray(number))
     return None if np.isnan(value) else round(value, 4)
 
@@ -89,4 +98,4 @@ class Resampler:
             least_low, least_high = wilson(value, trials)
             low, high = min(low, least_low), max(high, least_high)
         spread = np.nanquantile(figure(self.by_group), [0, 0.5, 1])
-        return Estimate(*map(_plain, (value, low, high, *spread, figure(self.baseline))))
+        return Estimate(*map(reported, (value, low, high, *spread, figure(self.baseline))))

@@ -7,6 +7,8 @@ Kind = Literal["state", "point"]
 
 OBSERVED = "observed"
 NOTHING = "(none)"
+# A smaller share of time without a state is slack between bouts, not a class of its own.
+LEAST_NONE = 0.01
 
 
 @dataclass(frozen=True)

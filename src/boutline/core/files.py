@@ -1,5 +1,6 @@
 """Paths as callers give them, and writing files without losing any."""
 
+import hashlib
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
@@ -31,3 +32,9 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def checksum(path: Path) -> str:
+    """Return a file's SHA-256, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -27,7 +27,22 @@ class Recording:
     group: str
     columns: Mapping[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def known_by(cls, name: str) -> "Recording":
+        """One that a table names, when there is no footage to say more."""
+        return cls(name, (Chapter(name, Path(name)),), name)
+
 
 def name_key(name: str) -> str:
     """Return what is left of a name once letter case, spacing and accent encoding are set aside."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+class Spellings:
+    """Gives all names with one `name_key` the spelling that came first."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def __call__(self, name: str) -> str:
+        return self._first.setdefault(name_key(name), name)

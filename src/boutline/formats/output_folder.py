@@ -1,6 +1,5 @@
 """A folder of results. boutline.json says what it holds, so only our own files are replaced."""
 
-import hashlib
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from boutline.core.errors import InputError, refuse_all
+from boutline.core.files import checksum
 
 RESULTS_FORMAT = 1
 MANIFEST = "boutline.json"
@@ -93,7 +93,4 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 
 
 def _digest(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return checksum(path) if path.is_file() else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.recording import Chapter, Recording, name_key
+from boutline.core.recording import Chapter, Recording, Spellings
 from boutline.formats.table import Row, Table, read_table
 
 STRUCTURE = ("file", "recording", "group")
@@ -20,7 +20,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
         raise InputError(f"{path} lists no files. `boutline scan` writes a table for a folder.")
     rows_of: dict[str, list[Row]] = {}
     first_row: dict[str, int] = {}
-    typed_names: dict[str, str] = {}
+    spelt_name = Spellings()
     problems = []
     for row in table.rows:
         file = row.cells["file"] = row.cells["file"].replace("\\", "/")
@@ -31,18 +31,14 @@ def read_recordings_table(path: Path) -> list[Recording]:
         name = row.cells.get("recording") or file
         if not file.endswith(name):
             # "Dive 1" and "dive 1" are one recording, but two files are two whatever their names.
-            name = typed_names.setdefault(name_key(name), name)
+            name = spelt_name(name)
         rows_of.setdefault(name, []).append(row)
     # "Site A" and "site a" must be one group, or each would be in the other's training data.
-    spellings: dict[str, str] = {}
+    spelt_group = Spellings()
     grouped = any(row.cells.get("group") for row in table.rows)
     own, recordings = own_columns(table), []
     for name, rows in rows_of.items():
-        groups = {
-            spellings.setdefault(name_key(group), group)
-            for row in rows
-            if (group := row.cells.get("group"))
-        }
+        groups = {spelt_group(group) for row in rows if (group := row.cells.get("group"))}
         if len(groups) > 1:
             problems.append(
                 f'{table.place(rows[-1])}: the chapters of "{name}" are in different groups. '

@@ -7,7 +7,7 @@ import numpy as np
 
 from boutline.core import spans
 from boutline.core.errors import InputError
-from boutline.core.recording import name_key
+from boutline.core.recording import Spellings
 from boutline.core.scores import Scores
 from boutline.core.spans import Floats, Spans
 from boutline.formats.table import Row, Table, read_table
@@ -31,10 +31,10 @@ def read_scores_table(path: Path) -> tuple[list[str], dict[tuple[str, str], Scor
     if not columns or not table.rows:
         raise InputError(f"{path} holds no scores. It needs rows, and a column for each behavior.")
     mark = decimal_mark((row.cells["time_s"] for row in table.rows), table.delimiter)
-    rows, spellings = defaultdict(list), dict[str, str]()
+    rows, spelt = defaultdict(list), Spellings()
     for row in table.rows:
         names = row.cells["recording"], row.cells.get("subject", "")
-        recording, subject = (spellings.setdefault(name_key(name), name) for name in names)
+        recording, subject = map(spelt, names)
         values = [row.number, _time(table, row, mark), *_values(table, row, columns)]
         rows[recording, subject].append(values)
     # Times that begin at 0 are those at which frames start, not their middles.

@@ -57,9 +57,13 @@ class Encoder:
         ]
         return hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:32]
 
+    def stride_in(self, index: VideoIndex) -> float:
+        """Return the time between a file's samples, which is never less than between its frames."""
+        return max(self.recipe.frames.stride_s, index.duration_s / len(index.starts_s))
+
     def views_of(self, index: VideoIndex, time_s: float) -> range:
         """Number the views of the sample at some time."""
-        stride_s = max(self.recipe.frames.stride_s, index.duration_s / len(index.starts_s))
+        stride_s = self.stride_in(index)
         samples = max(round(index.duration_s / stride_s), 1)
         return view_numbers(self.recipe.views, int(time_s / stride_s), samples)
 

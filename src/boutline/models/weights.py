@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from boutline.core.errors import InputError
+from boutline.core.files import checksum
 
 FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -49,8 +50,7 @@ def find_weights(name: str, revision: str | None = None) -> Weights:
         )
     digest = hashlib.sha256()
     for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+        digest.update(bytes.fromhex(checksum(path)))
     config, preprocessor = (_read_json(folder / file) for file in FILES[:2])
     return Weights(Source(name, revision, digest.hexdigest()), folder, config, preprocessor)
 

@@ -14,9 +14,9 @@ from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.files import Labels, Location, as_paths, back_up
-from boutline.core.labelling import find_overlap, gather, infer_behaviors, unify_spelling
+from boutline.core.labelling import find_overlap, infer_behaviors, unify_spelling
 from boutline.core.recipe import DEFAULT_RECIPE
-from boutline.core.recording import Chapter, Recording, name_key
+from boutline.core.recording import Recording, name_key
 from boutline.core.rule import BoutRule, Cut, describe_rule
 from boutline.core.scores import Scores
 from boutline.core.wording import counted, some
@@ -26,7 +26,7 @@ from boutline.formats.scores_table import read_scores_table
 from boutline.formats.settings import read_ethogram, read_recipe
 from boutline.formats.table import write_table
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.placing import assign, read_labels
+from boutline.pipeline.placing import assign, gather_or_refuse, read_labels
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import by_subject
 
@@ -143,7 +143,7 @@ def _pairs(
     subjects: dict[str, dict[str, Scores]] = {}
     for (name, subject), scores in tracks.items():
         subjects.setdefault(name, {})[name_key(subject)] = scores
-    recordings = [Recording(name, (Chapter(name, Path(name)),), name) for name in subjects]
+    recordings = [Recording.known_by(name) for name in subjects]
     pairs, refusals = {}, []
     for at, rows in assign(labels, recordings, "the scores have").items():
         name, own = recordings[at].name, [label for label, _ in rows]
@@ -156,10 +156,8 @@ def _pairs(
                     f"Write one of {some(subjects[name])}."
                 )
                 continue
-            try:
-                truth = gather(mine, ethogram.behaviors, found.observed.max())
-            except ValueError as error:
-                refusals.append(f'{mine[0].place}, "{name}": {error}.')
+            truth = gather_or_refuse(mine, ethogram.behaviors, name, found.observed.max(), refusals)
+            if truth is None:
                 continue
             shared = spans.intersect(truth.observed, found.observed)
             if len((watched := Scores.over(found.times_s, found.values, shared)).times_s):

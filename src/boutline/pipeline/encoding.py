@@ -60,7 +60,8 @@ def encode_study(
     for each, own in zip(study.labelled, needs, strict=True):
         blocks = []
         for need in own:
-            paths = [cache.path(encoder.key(need.part.index), number) for number in need.records]
+            key = encoder.key(need.part.index)
+            paths = [cache.path(key, number) for number in need.records]
             readable = spans.union(*(np.array(read_block(path)["span_s"]) for path in paths))
             problems.compare(need.part, readable, each.bouts.observed - need.part.offset_s)
             blocks += [(path, need.part.offset_s) for path in paths]

@@ -98,9 +98,8 @@ class Problems:
 def index_parts(recording: Recording, problems: Problems) -> list[Part]:
     """Place each chapter. After one of unknown length, no later time would be right."""
     parts: list[Part] = []
-    for later, chapter in zip(
-        range(len(recording.chapters))[::-1], recording.chapters, strict=True
-    ):
+    for number, chapter in enumerate(recording.chapters, 1):
+        later = len(recording.chapters) - number
         lost = (
             f" Its true length is unknown, so the {counted(later, 'chapter')} after it in "
             f'"{recording.name}" cannot be placed: list them as a recording of their own.'
@@ -111,7 +110,7 @@ def index_parts(recording: Recording, problems: Problems) -> list[Part]:
             problems.fail(f"{chapter.name}: {error.reason}{lost if later else ''}")
             break
         parts.append(Part(chapter, index, parts[-1].end_s if parts else 0))
-        if later and index.cut_short and not index.missing_s:
+        if later and index.open_ended:
             problems.fail(f"{chapter.name}: its end is cut off.{lost}")
             break
     return parts

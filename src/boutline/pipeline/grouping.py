@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.recording import Recording, name_key
+from boutline.core.recording import Recording, Spellings
 from boutline.core.wording import some
 from boutline.formats.table import column_key
 
@@ -28,8 +28,7 @@ def groups_by(column: str, recordings: Sequence[Recording]) -> list[str]:
             if not table.get(key)
         ]
     )
-    spellings: dict[str, str] = {}
-    return [spellings.setdefault(name_key(table[key]), table[key]) for table in tables]
+    return list(map(Spellings(), (table[key] for table in tables)))
 
 
 def join_copies(groups: Sequence[str], fingerprints: Sequence[Sequence[str]]) -> list[str]:

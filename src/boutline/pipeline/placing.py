@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.bouts import Label
+from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import MOST_LISTED, InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior
+from boutline.core.labelling import gather
 from boutline.core.recording import Recording
 from boutline.core.spans import Spans
 from boutline.core.wording import counted, some
@@ -42,7 +43,7 @@ class Extent:
 
 def extents_of(parts: Sequence[Part]) -> list[Extent]:
     """Return the extents of chapters that were opened."""
-    return [Extent(p.offset_s, p.end_s, p.index.cut_short and not p.index.missing_s) for p in parts]
+    return [Extent(p.offset_s, p.end_s, p.index.open_ended) for p in parts]
 
 
 def read_labels(paths: Sequence[Path]) -> list[Label]:
@@ -129,6 +130,21 @@ def place(
             # It still says that the readable part was not watched.
             placed.append(replace(label, start_s=length_s, end_s=length_s))
     return placed
+
+
+def gather_or_refuse(
+    labels: Sequence[Label],
+    behaviors: Sequence[Behavior],
+    recording: str,
+    duration_s: float,
+    refusals: list[str],
+) -> Bouts | None:
+    """Turn one recording's rows into bouts, or add to `refusals` why that is doubtful."""
+    try:
+        return gather(labels, behaviors, duration_s)
+    except ValueError as error:
+        refusals.append(f'{labels[0].place}, "{recording}": {error}.')
+        return None
 
 
 def check_behaviors(

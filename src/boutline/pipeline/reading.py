@@ -31,9 +31,7 @@ def block_numbers(encoder: Encoder, index: VideoIndex, wanted: Spans | None = No
     """Return the blocks that hold a frame, or a frame in or next to the wanted time."""
     shown = ~index.hidden
     if wanted is not None:
-        recipe = encoder.recipe
-        stride_s = max(recipe.frames.stride_s, index.duration_s / len(shown))
-        near = spans.widen(wanted, (recipe.head.neighbors + 1) * stride_s)
+        near = spans.widen(wanted, (encoder.recipe.head.neighbors + 1) * encoder.stride_in(index))
         shown &= near[:, 0].searchsorted(index.ends_s) > near[:, 1].searchsorted(index.starts_s)
     return [int(number) for number in np.unique(_block_at(encoder, index.starts_s[shown]))]
 

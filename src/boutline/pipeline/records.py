@@ -4,17 +4,24 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
-from pathlib import Path
 
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label, Record
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior
-from boutline.core.labelling import gather, merge_rows
-from boutline.core.recording import Chapter, Recording, name_key
+from boutline.core.labelling import merge_rows
+from boutline.core.recording import Recording, Spellings
 from boutline.core.spans import Spans
 from boutline.pipeline.footage import Problems, index_parts
-from boutline.pipeline.placing import Extent, Row, assign, extents_of, note_unwatched, place
+from boutline.pipeline.placing import (
+    Extent,
+    Row,
+    assign,
+    extents_of,
+    gather_or_refuse,
+    note_unwatched,
+    place,
+)
 
 ALL_TIME = spans.as_spans([0, math.inf])
 
@@ -23,9 +30,8 @@ def named_in(labels: Sequence[Label]) -> list[Recording]:
     """Without footage, each name in the labels is a recording and a group."""
     if clip := next((label for label in labels if math.isinf(label.end_s)), None):
         raise InputError(f"{clip.place} is a sorted clip. Give its folder with --footage as well.")
-    names = {name_key(label.recording): label.recording for label in reversed(labels)}
-    ordered = dict.fromkeys(names[name_key(label.recording)] for label in labels)
-    return [Recording(name, (Chapter(name, Path(name)),), name) for name in ordered]
+    names = dict.fromkeys(map(Spellings(), (label.recording for label in labels)))
+    return [Recording.known_by(name) for name in names]
 
 
 def read_records(
@@ -47,19 +53,17 @@ def read_records(
         placed = place(rows, recording, extents, refusals) if extents else []
         if not placed:
             continue
-        try:
-            watched = gather(placed, behaviors, extents[-1].end_s).observed
-        except ValueError as error:
-            refusals.append(f'{placed[0].place}, "{recording.name}": {error}.')
+        whole = gather_or_refuse(placed, behaviors, recording.name, extents[-1].end_s, refusals)
+        if whole is None:
             continue
-        for_all = watched
+        for_all = whole.observed
         if any(label.behavior == OBSERVED for label in placed):
             shared = [label for label in placed if not label.subject]
             for_all = merge_rows(shared, behaviors).get(OBSERVED, spans.as_spans())
         for_all = spans.intersect(for_all, filmed)
         for subject, own in by_subject(placed).items():
             by_behavior = merge_rows(own, behaviors)
-            bouts = Bouts(by_behavior.pop(OBSERVED, watched), by_behavior)
+            bouts = Bouts(by_behavior.pop(OBSERVED, whole.observed), by_behavior)
             records.append(Record(recording, subject, bouts.within(filmed), for_all))
             unwatched.append((own, bouts.observed))
     refuse_all(refusals)
@@ -70,11 +74,12 @@ def read_records(
 
 
 def by_subject(labels: Sequence[Label]) -> dict[str, list[Label]]:
+    """Split one recording's rows by subject, each with the `observed` rows that hold for it."""
     shared = [label for label in labels if label.behavior == OBSERVED and not label.subject]
-    own, spellings = defaultdict(list), dict[str, str]()
+    own, spelt = defaultdict(list), Spellings()
     for label in labels:
         if label.behavior != OBSERVED or label.subject:
-            own[spellings.setdefault(name_key(label.subject), label.subject)].append(label)
+            own[spelt(label.subject)].append(label)
     # A subject's own `observed` rows take the place of the recording's.
     return {
         subject: rows if any(row.behavior == OBSERVED for row in rows) else rows + shared

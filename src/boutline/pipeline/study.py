@@ -8,7 +8,7 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
-from boutline.core.labelling import find_overlap, gather, infer_behaviors, unify_spelling
+from boutline.core.labelling import find_overlap, infer_behaviors, unify_spelling
 from boutline.core.recording import Recording
 from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
@@ -20,6 +20,7 @@ from boutline.pipeline.placing import (
     check_behaviors,
     clips_beside,
     extents_of,
+    gather_or_refuse,
     note_unwatched,
     place,
     read_labels,
@@ -125,10 +126,8 @@ def _read_scored(
             advance(1)
             if not parts or not (placed := place(own, recording, extents_of(parts), refusals)):
                 continue
-            try:
-                bouts = gather(placed, behaviors, parts[-1].end_s)
-            except ValueError as error:
-                refusals.append(f'{placed[0].place}, "{recording.name}": {error}.')
+            bouts = gather_or_refuse(placed, behaviors, recording.name, parts[-1].end_s, refusals)
+            if bouts is None:
                 continue
             _note_bare_chapters(own, parts, problems)
             filmed = spans.union(*(part.index.filmed + part.offset_s for part in parts))
@@ -179,7 +178,7 @@ def _describe(study: Study, *, declared: bool, overlap: str | None) -> str:
         share = sum(spans.total(bouts) for _, bouts in own) / watched_s
         time = f", {share:.1%} of the time" if behavior.kind == "state" else ""
         lines.append(f"  {behavior.name:{width}}  {behavior.kind}  {count} in {groups}{time}")
-    if len(study.ethogram.rivals) > 1:
+    if study.ethogram.contest:
         lines.append("  The states exclude each other.")
     elif not study.ethogram.exclusive:
         lines.append(f"  States can happen at once{f': {overlap}' if overlap else ''}.")

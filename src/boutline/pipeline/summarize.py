@@ -21,7 +21,7 @@ from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Ethogram
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
-from boutline.core.recording import Recording, name_key
+from boutline.core.recording import Recording, Spellings, name_key
 from boutline.core.wording import counted, length, some
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_ethogram
@@ -146,8 +146,7 @@ def _strata(records: Sequence[Record], by: Sequence[str]) -> dict[tuple[str, str
     strata = defaultdict(list, {("", "all"): list(records)})
     for column in {column_key(column): column for column in by}.values():
         if column_key(column) == "subject" and any(record.subject for record in records):
-            spellings: dict[str, str] = {}
-            values = [spellings.setdefault(name_key(r.subject), r.subject) for r in records]
+            values = list(map(Spellings(), (record.subject for record in records)))
         else:
             values = groups_by(column, [record.recording for record in records])
         for value, record in zip(values, records, strict=True):

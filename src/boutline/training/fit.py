@@ -7,6 +7,7 @@ import torch
 
 from boutline.analysis.rule_fitting import fit_rule
 from boutline.core.bouts import Bouts
+from boutline.core.ethogram import LEAST_NONE
 from boutline.core.recipe import Recipe
 from boutline.core.rule import BoutRule, Cut
 from boutline.core.spans import Flags
@@ -17,8 +18,6 @@ from boutline.training.folds import inner_folds
 from boutline.training.heads import opinions_on, train_head
 from boutline.training.mixing import fit_mix
 
-# Less time than this without a state is slack between bouts, not a class of its own.
-LEAST_NONE = 0.01
 NEVER = -30.0
 
 

@@ -1,11 +1,11 @@
 """When each frame of a file is shown, measured from its packets without decoding them."""
 
-import hashlib
 import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from boutline.core import spans
+from boutline.core.files import checksum
 from boutline.core.spans import Flags, Floats, Spans
 from boutline.video.container import UnreadableVideoError, open_video
 
@@ -58,6 +59,11 @@ class VideoIndex:
         return spans.merge(np.column_stack([self.starts_s, self.ends_s])[~self.hidden])
 
     @property
+    def open_ended(self) -> bool:
+        """Whether it has lost an end of unknown length."""
+        return self.cut_short and not self.missing_s
+
+    @cached_property
     def duration_s(self) -> float:
         """From the first frame to the end of the last."""
         return float(self.ends_s[~self.hidden].max())
@@ -152,8 +158,6 @@ def _build(
     if short and layout == "avi" and not corrupt[-1]:
         # Cameras get an AVI's frame count wrong, and a cut AVI ends in a broken packet.
         remark, short = f"Its header claims {shortfall_s:.1f} s more than it holds.", False
-    with path.open("rb") as file:
-        fingerprint = hashlib.file_digest(file, "sha256").hexdigest()
     return VideoIndex(
         path=path,
         stream=stream.index,
@@ -164,7 +168,7 @@ def _build(
         hidden=hidden,
         in_display_order=in_display_order and bool(stream.codec_context.has_b_frames),
         longest_frame_s=longest_s,
-        fingerprint=fingerprint,
+        fingerprint=checksum(path),
         missing_s=shortfall_s if short else 0.0,
         cut_short=bool(short or cut_packet),
         remark=remark,
