@@ -151,6 +151,7 @@ def test_missing_rows_and_empty_cells_are_unobserved_and_subjects_stay_apart(tmp
         ("r,0,0.1\nr,1,7", 'row 3: a is "7", not a score'),
         ("r,0,0.1\nr,1,high", 'row 3: a is "high", not a score'),
         ("r,0,0.1\nr,0,0.2", "row 3: row 2 has the same recording and time"),
+        ("r,0,-2\nr,1,-3", 'row 2: a is "-2", not a score'),
         ("r,0,0.1", "no recording with two or more rows"),
     ],
 )
@@ -166,3 +167,12 @@ def test_remarks_are_ignored_and_a_misspelt_ethogram_is_refused(tmp_path):
     (tmp_path / "e.toml").write_text('points = ["calls"]')
     with pytest.raises(boutline.InputError, match="Make them the same"):
         boutline.bouts(tmp_path / "scores.csv", ethogram=tmp_path / "e.toml")
+
+
+def test_a_subject_keeps_its_spelling_and_any_subjects_overlap_counts(tmp_path):
+    rows = [f"a,{t},{subject},0.6,0.4" for subject in "AB" for t in range(10)]
+    (tmp_path / "s.csv").write_text("\n".join(["recording,time_s,subject,x,y", *rows]))
+    labels = "recording,behavior,start_s,end_s,subject\na,x,0,10,A\na,y,0,10,A\na,x,0,10,B\n"
+    (tmp_path / "l.csv").write_text(labels)
+    table = boutline.bouts(tmp_path / "s.csv", fit_to=tmp_path / "l.csv")
+    assert set(table[table.subject == "A"].behavior) == {"observed", "x", "y"}

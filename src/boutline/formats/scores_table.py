@@ -26,15 +26,15 @@ def read_scores_table(path: Path) -> tuple[list[str], dict[tuple[str, str], Scor
     columns = [
         key
         for key in table.headings
-        if key not in KEYS and any(_number(row.cells[key]) >= 0 for row in table.rows)
+        if key not in KEYS and any(_is_number(row.cells[key]) for row in table.rows)
     ]
     if not columns or not table.rows:
         raise InputError(f"{path} holds no scores. It needs rows, and a column for each behavior.")
     mark = decimal_mark((row.cells["time_s"] for row in table.rows), table.delimiter)
-    rows, spelt = defaultdict(list), Spellings()
+    rows, spelt_name, spelt_subject = defaultdict(list), Spellings(), Spellings()
     for row in table.rows:
-        names = row.cells["recording"], row.cells.get("subject", "")
-        recording, subject = map(spelt, names)
+        recording = spelt_name(row.cells["recording"])
+        subject = spelt_subject(row.cells.get("subject", ""))
         values = [row.number, _time(table, row, mark), *_values(table, row, columns)]
         rows[recording, subject].append(values)
     # Times that begin at 0 are those at which frames start, not their middles.
@@ -52,11 +52,16 @@ def _time(table: Table, row: Row, mark: str | None) -> float:
         raise InputError(f'{table.place(row)}: time_s "{row.cells["time_s"]}" {error}.') from error
 
 
-def _number(cell: str) -> float:
+def _is_number(cell: str) -> bool:
+    value = _number(cell)
+    return value is not None and not np.isnan(value)
+
+
+def _number(cell: str) -> float | None:
     try:
         return float(WORDS.get(cell.lower(), cell).replace(",", "."))
     except ValueError:
-        return -1
+        return None
 
 
 def _values(table: Table, row: Row, columns: list[str]) -> list[float]:
@@ -64,7 +69,7 @@ def _values(table: Table, row: Row, columns: list[str]) -> list[float]:
     for key in columns:
         cell = row.cells[key]
         value = _number(cell)
-        if value < 0 or value > 1:
+        if value is None or value < 0 or value > 1:
             raise InputError(
                 f'{table.place(row)}: {table.headings[key]} is "{cell}", not a score from 0 to 1. '
                 "Correct it, or delete the column if it is not a behavior."

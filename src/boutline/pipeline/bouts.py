@@ -67,7 +67,7 @@ def bouts(
     if declared:
         found = replace(found, exclusive=declared.exclusive)
     elif pairs and find_overlap(
-        {key[0]: truth for key, (_, truth) in pairs.items()}, found.names_of("state")
+        {repr(key): truth for key, (_, truth) in pairs.items()}, found.names_of("state")
     ):
         found = replace(found, exclusive=False)
 
