@@ -26,6 +26,11 @@ learning_rate = 0.01
 weight_decay = 0.05
 dropout = 0.1
 """
+SMALL_TUNING = """
+base = "turtle-vit"
+backbone.name = '{backbone}'
+tuning = {{ epochs = 4, batch = 16, learning_rate = 0.003 }}
+"""
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +59,35 @@ def backbone(tmp_path_factory):
 def recipe(backbone, tmp_path_factory):
     path = tmp_path_factory.mktemp("recipe") / "small.toml"
     path.write_text(SMALL_RECIPE.format(backbone=backbone), encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="session")
+def classifiers(tmp_path_factory):
+    """A ViT and a ResNet with random weights and three classes, saved as on the hub."""
+    import torch
+    import transformers as t
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    vit = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    configs = {
+        "vit": t.ViTConfig(**vit, num_hidden_layers=2, patch_size=8, image_size=32, num_labels=3),
+        "resnet": t.ResNetConfig(
+            embedding_size=16, hidden_sizes=[16, 32], depths=[1, 1], num_labels=3
+        ),
+    }
+    folders = {kind: tmp_path_factory.mktemp(kind) for kind in configs}
+    for kind, config in configs.items():
+        t.AutoModelForImageClassification.from_config(config).save_pretrained(folders[kind])
+        (folders[kind] / "preprocessor_config.json").write_text('{"size": 32}')
+    return folders
+
+
+@pytest.fixture(scope="session")
+def tuning_recipe(classifiers, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "tuning.toml"
+    path.write_text(SMALL_TUNING.format(backbone=classifiers["vit"]), encoding="utf-8")
     return path
 
 

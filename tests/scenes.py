@@ -9,7 +9,7 @@ COLORS = {"feed": (250, 30, 30), "rest": (30, 250, 30), "call": (30, 30, 250)}
 HEADER = "recording,behavior,start_s,end_s"
 
 
-def film(path, bouts, length_s, seed=0):
+def film(path, bouts, length_s, seed=0, hidden=()):
     random = np.random.default_rng(seed)
     ground = random.integers(25, 40, (6, 8, 1)).repeat(3, 2).repeat(8, 0).repeat(8, 1)
     y, x = np.mgrid[:48, :64]
@@ -23,6 +23,8 @@ def film(path, bouts, length_s, seed=0):
                 if start - slack <= (number + 0.5) / RATE < end + slack:
                     across = 12 + 20 * list(COLORS).index(name)
                     picture[(x - across) ** 2 + (y - 24) ** 2 < 110] = COLORS[name]
+            if any(start <= (number + 0.5) / RATE < end for start, end in hidden):
+                picture[:] = 200
             yield picture.astype(np.uint8)
 
     write_video(path, pictures(), RATE)

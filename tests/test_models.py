@@ -13,9 +13,9 @@ from boutline.formats.settings import read_recipe
 from boutline.models.attentive import AttentiveClassifier
 from boutline.models.backbone import Backbone
 from boutline.models.device import choose_device
-from boutline.models.encoder import Encoder
 from boutline.models.model import load_model
 from boutline.models.motion import measure_change
+from boutline.models.token_encoder import TokenEncoder
 from boutline.models.tokens import neighbors, pack, record_type, unpack
 from boutline.models.weights import find_weights
 from boutline.pipeline.reading import ahead, block_numbers, decode_blocks
@@ -133,20 +133,20 @@ def test_samples_stand_for_exactly_the_readable_time(cameras, stride_s):
 def test_a_block_is_the_same_whichever_others_are_decoded(cameras, recipe, backbone, machine):
     folder, truths = cameras
     network = Backbone(find_weights(str(backbone)), 2, machine)
-    encoder = Encoder(network, read_recipe(recipe, stride_s=0.045))
+    encoder = TokenEncoder(network, read_recipe(recipe, stride_s=0.045))
     for name in (n for n, truth in truths.items() if truth["outcome"] in ("ok", "partial")):
         index = index_video(folder / name)
         numbers = block_numbers(encoder, index)
         together = decode_blocks(encoder, index, numbers, views=False)
         for number, stills in zip(numbers, together, strict=True):
             [alone] = decode_blocks(encoder, index, [number], views=False)
-            assert (alone and alone.times) == (stills and stills.times), name
+            assert alone.times == stills.times, name
 
 
 @pytest.fixture(scope="module")
 def head_and_records(done):
-    model = load_model(done.run.model)
-    records = np.zeros(40, record_type(model.card.recipe.backbone, model.card.width))
+    model = load_model(done.run.model, done.machine).scorer
+    records = np.zeros(40, model.encoder.record_type)
     pack(torch.randn(records["tokens"].shape, generator=torch.Generator().manual_seed(0)), records)
     starts = np.arange(40.0) + 5 * (np.arange(40) >= 17)
     records["time_s"], records["span_s"] = starts + 0.5, starts[:, None] + [0, 1]
@@ -164,11 +164,11 @@ def test_scores_do_not_depend_on_where_blocks_end(head_and_records, cuts):
 
 def test_tokens_are_named_by_content_and_settings(done, backbone, recipe, machine):
     network = Backbone(find_weights(str(backbone)), 2, machine)
-    encoder = Encoder(network, read_recipe(recipe))
+    encoder = TokenEncoder(network, read_recipe(recipe))
     first, second = (index_video(done.footage / name) for name in ("v0.mp4", "v1.mp4"))
     assert encoder.key(first) == encoder.key(replace(first, path=second.path))
     assert encoder.key(first) != encoder.key(second)
-    assert encoder.key(first) != Encoder(network, read_recipe(recipe, stride_s=0.1)).key(first)
+    assert encoder.key(first) != TokenEncoder(network, read_recipe(recipe, stride_s=0.1)).key(first)
 
 
 def test_reading_ahead_is_bounded_passes_errors_on_and_stops_when_closed():

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from boutline.pipeline.compare import Comparison, compare
     from boutline.pipeline.demo import demo
     from boutline.pipeline.evaluate import Evaluation, evaluate
+    from boutline.pipeline.explain import Explanation, explain
     from boutline.pipeline.predict import Prediction, predict
     from boutline.pipeline.run import Run, run
     from boutline.pipeline.scan import scan
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Comparison",
     "Evaluation",
+    "Explanation",
     "InputError",
     "Machine",
     "Prediction",
@@ -30,6 +32,7 @@ __all__ = [
     "compare",
     "demo",
     "evaluate",
+    "explain",
     "predict",
     "read_scores",
     "run",
@@ -42,6 +45,7 @@ _HOMES = {
     "Comparison": "pipeline.compare",
     "Summary": "pipeline.summarize",
     "Evaluation": "pipeline.evaluate",
+    "Explanation": "pipeline.explain",
     "InputError": "core.errors",
     "Machine": "core.machine",
     "Prediction": "pipeline.predict",

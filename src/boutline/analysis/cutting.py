@@ -38,8 +38,14 @@ def cut_bouts(scores: Scores, ethogram: Ethogram, rule: BoutRule) -> Bouts:
             )
     if rivals:
         cuts = [rule.cuts[column] for column in rivals]
-        raws = contest(grid, scores.values[:, rivals], cuts, exhaustive=rule.exhaustive)
-        found.update(zip(rivals, _tidy_rivals(grid, raws, cuts, rule.exhaustive), strict=True))
+        rest = None if rule.background is None else rivals.index(rule.background)
+        raws = contest(grid, scores.values[:, rivals], cuts, exhaustive=rule.exhaustive, rest=rest)
+        tidied = _tidy_rivals(grid, raws, cuts, rest)
+        if rest is not None:
+            tidied[rest] = spans.subtract(scores.observed, spans.union(*tidied))
+        elif rule.exhaustive:
+            tidied = _share_out(grid, tidied, raws)
+        found.update(zip(rivals, tidied, strict=True))
     return Bouts(scores.observed, {name: found[at] for at, name in enumerate(ethogram.names)})
 
 
@@ -52,9 +58,14 @@ def above(grid: Grid, curve: Floats, cut: Cut) -> Raw:
 
 
 def contest(
-    grid: Grid, values: NDArray[np.floating], cuts: Sequence[Cut], *, exhaustive: bool
+    grid: Grid,
+    values: NDArray[np.floating],
+    cuts: Sequence[Cut],
+    *,
+    exhaustive: bool,
+    rest: int | None = None,
 ) -> list[Raw]:
-    """Give each moment to the rival that is furthest over its threshold."""
+    """Give each moment to the rival that is furthest over its threshold. `rest` wins tied votes."""
     curves = [grid.smooth(own, cut.smoothing_s) for own, cut in zip(values.T, cuts, strict=True)]
     margins = logit(np.clip(curves, 1e-9, 1 - 1e-6)).T - logit([cut.threshold for cut in cuts])
     table = np.column_stack([margins, np.full(len(margins), -np.inf if exhaustive else 0.0)])
@@ -65,7 +76,8 @@ def contest(
     shares = crossings(np.tanh(lead / 2), np.tanh(lag / 2))
     if any(cut.vote_s for cut in cuts):
         votes = [grid.vote(winner == rival, cut.vote_s) for rival, cut in enumerate(cuts)]
-        winner = np.select(votes, list(range(len(cuts))), winner if exhaustive else len(cuts))
+        undecided = len(cuts) if not exhaustive else winner if rest is None else rest
+        winner = np.select(votes, list(range(len(cuts))), undecided)
         shares[:] = 0.5
     return [_raw(grid, winner == rival, shares, curve) for rival, curve in enumerate(curves)]
 
@@ -106,19 +118,20 @@ def _close_gaps(grid: Grid, bouts: Spans, gap_s: float, taken: Spans | None) -> 
 
 
 def _tidy_rivals(
-    grid: Grid, raws: Sequence[Raw], cuts: Sequence[Cut], exhaustive: bool
+    grid: Grid, raws: Sequence[Raw], cuts: Sequence[Cut], rest: int | None
 ) -> list[Spans]:
-    found = [raw.bouts for raw in raws]
+    found = [spans.as_spans() if rival == rest else raw.bouts for rival, raw in enumerate(raws)]
 
     def others(rival: int) -> Spans:
         return spans.union(*found[:rival], *found[rival + 1 :])
 
     for rival, (raw, cut) in enumerate(zip(raws, cuts, strict=True)):
-        found[rival] = tidy(grid, raw, cut, others(rival))
+        if rival != rest:
+            found[rival] = tidy(grid, raw, cut, others(rival))
     # A rival's dropped flicker no longer stands between two halves of a bout.
     for rival, cut in enumerate(cuts):
         found[rival] = _close_gaps(grid, found[rival], cut.gap_s, others(rival))
-    return _share_out(grid, found, raws) if exhaustive else found
+    return found
 
 
 def _share_out(grid: Grid, found: list[Spans], raws: Sequence[Raw]) -> list[Spans]:

@@ -31,6 +31,17 @@ class Merit:
     def _counts(self, bouts: Spans) -> Ints:
         return np.diff(bouts[:, 0].searchsorted(self.parts_s))
 
+    def surest_gain(self, old: Spans, new: Spans) -> float:
+        """Return the gain from `old` to `new` without the recording whose count it mends most."""
+        recordings = int(np.count_nonzero(self._counts(self.truth)))
+        if recordings < 2:
+            return self(new) - self(old)
+        errors = [np.abs(self._counts(own) - self._counts(self.truth)) for own in (old, new)]
+        best = int((errors[0] - errors[1]).argmax())
+        was, now = (own[:, 0].searchsorted(self.parts_s[best : best + 2]) for own in (old, new))
+        rest = np.concatenate([new[: now[0]], old[was[0] : was[1]], new[now[1] :]])
+        return (self(rest) - self(old)) * recordings / (recordings - 1)
+
     def __call__(self, found: Spans) -> float:
         """Rate some bouts. Many rules give the same ones, so ratings are remembered."""
         if (key := hash(found.tobytes())) not in self._known:

@@ -62,9 +62,13 @@ def fit_rule(
     return max(options, key=joint_merit) if rivals else options[-1]
 
 
+def _price(steps: Floats, bouts: float) -> Floats:
+    return np.asarray((FEE * (steps > 0) + STEP_FEE * steps) / np.sqrt(bouts + 1))
+
+
 def _choose(gain: Floats, steps: Floats, bouts: float) -> int:
     """Return the best place in a grid of gains, which is where `steps` is 0 if no other pays."""
-    price = (FEE * (steps > 0) + STEP_FEE * steps) / np.sqrt(bouts + 1)
+    price = _price(steps, bouts)
     # A cut whose neighbors are good too is likelier to hold on new footage.
     steady = gaussian_filter(gain, BLUR, mode="nearest")
     return int(np.where((gain > price) | (steps == 0), steady - price, -np.inf).argmax())
@@ -90,19 +94,22 @@ class _Search:
         # Rivals that share out all the time compete on their scores, not on thresholds.
         log_odds = np.zeros(1) if self.exhaustive and column in self.ethogram.contest else LOG_ODDS
 
-        def rate(cut: Cut) -> float:
+        def found(cut: Cut) -> Spans:
             curve = curves[cut.smoothing_s]
             if self.ethogram.behaviors[column].kind == "point":
-                return merit(grid.peaks(curve, cut.threshold))
-            return merit(tidy(grid, above(grid, curve, cut), cut))
+                return grid.peaks(curve, cut.threshold)
+            return tidy(grid, above(grid, curve, cut), cut)
 
         cuts = [
             replace(base, threshold=round(float(expit(odds)), 4), smoothing_s=window_s)
             for window_s, odds in product(windows_s, log_odds)
         ]
         steps = np.arange(len(windows_s))[:, None] + 2 * np.abs(log_odds)
-        gain = np.reshape([rate(cut) for cut in cuts], steps.shape) - rate(base)
-        return cuts[_choose(gain, steps, merit.bouts)]
+        gain = np.reshape([merit(found(cut)) for cut in cuts], steps.shape) - merit(found(base))
+        best = _choose(gain, steps, merit.bouts)
+        # The bouts of one recording are not independent, so one alone must not decide.
+        sure = merit.surest_gain(found(base), found(cuts[best]))
+        return cuts[best] if sure > _price(steps, merit.bouts).flat[best] else base
 
     def tidyings(self, bases: Sequence[Cut]) -> list[Cut]:
         """Choose every state's hysteresis, gap and least length, keeping the rest of its cut."""

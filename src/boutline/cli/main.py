@@ -121,12 +121,11 @@ _add_learning_command("train", "Train a model on everything that is labelled.")
 
 @app.command()
 def predict(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A folder that `train` or `run` wrote.")
-    ],
+    model: o.Model,
     footage: o.Footage,
     out: o.Out,
     backbone: o.Backbone = None,
+    recipe: o.ClassifierRecipe = None,
     scores_table: o.ScoresTable = False,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
@@ -135,7 +134,31 @@ def predict(
 ) -> None:
     """Apply a model to footage: bouts, a summary and a report."""
     result = boutline.predict(
-        model, footage, out, backbone=backbone, scores_table=scores_table,
+        model, footage, out, backbone=backbone, recipe=recipe, scores_table=scores_table,
+        machine=Machine(device, precision, cache), quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
+
+
+@app.command()
+def explain(
+    model: o.Model,
+    footage: o.Footage,
+    out: o.Out,
+    labels: Annotated[
+        list[Path] | None,
+        typer.Option("--labels", metavar="LABELS", help="Sort into hits, false alarms and misses."),
+    ] = None,
+    backbone: o.Backbone = None,
+    recipe: o.ClassifierRecipe = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    cache: o.Cache = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Show where a model looks, on contact sheets of its bouts."""
+    result = boutline.explain(
+        model, footage, out, labels=labels or (), backbone=backbone, recipe=recipe,
         machine=Machine(device, precision, cache), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)

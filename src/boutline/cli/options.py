@@ -16,7 +16,21 @@ Footage = Annotated[
 Labels = Annotated[
     list[Path],
     Argument(
-        metavar="LABELS", help="Bout tables, or clips sorted into a folder for each behavior."
+        metavar="LABELS",
+        help="Bout tables, or clips or frames sorted into a folder for each behavior.",
+    ),
+]
+Model = Annotated[
+    Path,
+    Argument(
+        metavar="MODEL",
+        help="A folder that `train` or `run` wrote, or a classifier in transformers' format.",
+    ),
+]
+ClassifierRecipe = Annotated[
+    str | None,
+    Option(
+        "--recipe", help="The stride and bout rule for a classifier that was trained elsewhere."
     ),
 ]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write to.")]

@@ -1,8 +1,11 @@
 """The settings that turn scores into bouts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from boutline.core.ethogram import Ethogram
+from boutline.core.recipe import FixedRule
+from boutline.core.recording import name_key
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,42 @@ class Cut:
 
 @dataclass(frozen=True)
 class BoutRule:
-    """One cut for each behavior. With `exhaustive`, one of the exclusive states is always on."""
+    """One cut for each behavior. With `exhaustive`, one of the exclusive states is always on.
+
+    `background` is the column of such a state that simply takes the time that the others leave.
+    """
 
     cuts: tuple[Cut, ...]
     exhaustive: bool = False
+    background: int | None = None
+
+
+def fixed_rule(
+    fixed: FixedRule, ethogram: Ethogram, exhaustive: bool, shares: Sequence[float] = ()
+) -> BoutRule:
+    """Apply a recipe's rule to every behavior.
+
+    A breath can grow only if apnea gives way, so where states fill all the time one of them is
+    the background: the first whose name says so, or else one that takes over half of the `shares`.
+    """
+
+    def plain(name: str) -> str:
+        return name_key(name.replace("_", " ").replace("-", " "))
+
+    rivals = ethogram.contest if exhaustive else []
+    named = [c for n in fixed.background for c in rivals if plain(ethogram.names[c]) == plain(n)]
+    common = [column for column, share in enumerate(shares) if column in rivals and share > 0.5]
+    cuts = (Cut(**fixed.model_dump(exclude={"background"})),) * len(ethogram.behaviors)
+    return BoutRule(cuts, exhaustive, next(iter(named + common), None))
 
 
 def describe_rule(rule: BoutRule, ethogram: Ethogram) -> list[str]:
     """Return a sentence for each behavior."""
     lines = []
     for column, (behavior, cut) in enumerate(zip(ethogram.behaviors, rule.cuts, strict=True)):
+        if column == rule.background:
+            lines.append(f"{behavior.name}: the time that the other states leave.")
+            continue
         highest = rule.exhaustive and column in ethogram.contest
         score = (
             f"its score, averaged over {cut.smoothing_s:g} s," if cut.smoothing_s else "its score"

@@ -1,4 +1,4 @@
-"""Labels given by sorting clips into one folder for each behavior."""
+"""Labels given by sorting clips or still frames into one folder for each behavior."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from boutline.core.errors import InputError, refuse_all
 
 
 def read_clip_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
-    """Label each video throughout with the name of the folder directly under `root`."""
+    """Label each file throughout with the name of the folder directly under `root`."""
     labels, problems = [], []
     for video in videos:
         behavior, *rest = video.relative_to(root).parts
@@ -20,7 +20,7 @@ def read_clip_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
     if len({label.behavior for label in labels}) < 2:
         raise InputError(
             f"{root} is a folder, so it is read as clips sorted into one folder for each behavior, "
-            "but it has fewer than two folders with video. Give the folder that holds the "
-            "behaviors' folders, or a bout table."
+            "but it has fewer than two folders with video or pictures. Give the folder that holds "
+            "the behaviors' folders, or a bout table."
         )
     return labels

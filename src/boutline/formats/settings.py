@@ -5,11 +5,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
-from boutline.core.recipe import DEFAULT_RECIPE, Recipe
+from boutline.core.recipe import DEFAULT_RECIPE, AnyRecipe
 from boutline.core.recording import name_key
 from boutline.core.wording import some
 
@@ -32,48 +32,62 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
 
 
-def _validated(kind: type[Settings], values: dict[str, Any], source: object) -> Settings:
+def _validated(
+    kind: TypeAdapter[Settings], values: dict[str, Any], source: object, hint: str = ""
+) -> Settings:
     try:
-        return kind.model_validate(values)
+        return kind.validate_python(values)
     except ValidationError as error:
-        lines = [
-            f"{source}: {'.'.join(map(str, problem['loc']))}: "
-            + (
-                "there is no such setting. Check its spelling and its section."
-                if problem["type"] == "extra_forbidden"
-                else f"{problem['msg']}."
-            )
-            for problem in error.errors()
-        ]
+        lines = []
+        for problem in error.errors():
+            place = ".".join(str(part) for part in problem["loc"] if part != values.get("method"))
+            unknown = f"there is no such setting{hint}. Check its spelling and its section"
+            cause = unknown if problem["type"] == "extra_forbidden" else problem["msg"]
+            lines.append(f"{source}: {place or 'method'}: {cause}.")
         raise InputError("\n".join(lines)) from error
 
 
 def read_recipe(
     name_or_path: str | Path, backbone: str | Path | None = None, stride_s: float | None = None
-) -> Recipe:
-    """Load a shipped recipe by name, or a file. Either need state only what differs from quick."""
+) -> AnyRecipe:
+    """Load a shipped recipe by name, or a file."""
     folder = Path(str(resources.files("boutline") / "recipes"))
-    shipped = {path.stem: path for path in folder.glob("*.toml")}
+    shipped = {path.stem: path for path in sorted(folder.glob("*.toml"))}
     path = shipped.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise InputError(
-            f'There is no recipe "{name_or_path}". Name one of {some(shipped)}, or a TOML file.'
+            f'There is no recipe "{name_or_path}". Name one of {some(shipped, 9)}, or a TOML file.'
         )
-    values = _read_toml(shipped[DEFAULT_RECIPE]) | {"name": path.stem}
-    for key, value in _read_toml(path).items():
-        both_sections = isinstance(value, dict) and isinstance(values.get(key), dict)
-        values[key] = values[key] | value if both_sections else value
-    values = _validated(Recipe, values, path).model_dump()
+    kind: TypeAdapter[AnyRecipe] = TypeAdapter(AnyRecipe)
+    values = {"name": path.stem} | _with_base(path, shipped)
+    hint = f' for the method "{values["method"]}", which the recipe\'s `base` decides'
+    values = _validated(kind, values, path, hint).model_dump()
     if backbone is not None:
         values["backbone"]["name"] = str(backbone)
     if stride_s is not None:
         values["frames"]["stride_s"] = stride_s
-    return _validated(Recipe, values, "The options")
+    return _validated(kind, values, "The options")
+
+
+def _with_base(path: Path, shipped: dict[str, Path]) -> dict[str, Any]:
+    """A recipe that states its method is whole. Any other is laid over its base."""
+    own = _read_toml(path)
+    if "method" in own and "base" not in own:
+        return own
+    base = str(own.pop("base", DEFAULT_RECIPE))
+    if base not in shipped:
+        raise InputError(f'{path}: there is no base "{base}". Name one of {some(shipped, 9)}.')
+    return _laid_over(own, _with_base(shipped[base], shipped))
+
+
+def _laid_over(own: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    sections = [k for k in own if isinstance(own[k], dict) and isinstance(base.get(k), dict)]
+    return base | own | {key: _laid_over(own[key], base[key]) for key in sections}
 
 
 def read_ethogram(path: Path) -> Ethogram:
     """Read a declared ethogram: lists of `states` and `points`, and `exclusive`."""
-    declared = _validated(_Declared, _read_toml(path), path)
+    declared = _validated(TypeAdapter(_Declared), _read_toml(path), path)
     keys = [name_key(name) for name in declared.states + declared.points]
     if not keys or len(set(keys)) < len(keys) or {"", OBSERVED} & set(keys):
         raise InputError(

@@ -21,18 +21,20 @@ class AttentiveClassifier(nn.Module):
             nn.init.zeros_(layer.bias)
         self.output.weight.data /= math.sqrt(2)
 
-    def pool(self, tokens: Tensor) -> Tensor:
-        """Map (n, tokens, width) to (n, width), without projecting any token.
+    def attention(self, tokens: Tensor) -> Tensor:
+        """Map (n, tokens, width) to (n, heads, tokens), without projecting any token.
 
-        With one query, q·(W_k x) is (W_kᵀ q)·x, and the key bias shifts all logits alike. The
-        weights add to one, so W_v and its bias can be applied after the sum.
+        With one query, q·(W_k x) is (W_kᵀ q)·x, and the key bias shifts all logits alike.
         """
         query = self.query(self.token).view(self.heads, -1)
         keys = self.key.weight.view(*query.shape, -1)
         probes = torch.einsum("hd,hdw->hw", query, keys) / math.sqrt(query.shape[1])
-        attention = (tokens @ probes.T).transpose(1, 2).softmax(dim=-1)
-        values = self.value.weight.view(*query.shape, -1)
-        mixed = torch.einsum("nhw,hdw->nhd", attention @ tokens, values).flatten(1)
+        return (tokens @ probes.T).transpose(1, 2).softmax(dim=-1)
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        """Return (n, width). The weights add to one, so W_v and its bias can follow the sum."""
+        values = self.value.weight.view(self.heads, -1, tokens.shape[2])
+        mixed = torch.einsum("nhw,hdw->nhd", self.attention(tokens) @ tokens, values).flatten(1)
         pooled: Tensor = self.output(mixed + self.value.bias)
         return pooled
 

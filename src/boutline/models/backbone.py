@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.wording import some
-from boutline.models.device import choose_device
+from boutline.models.device import choose_device, describe_device
+from boutline.models.network import load_network, normalize
 from boutline.models.weights import Weights
 
 # A saved configuration may name an output stage among the blocks that are skipped.
@@ -22,7 +22,6 @@ KINDS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "dinov2_with_registers": (NO_STAGES, {}),
     "vit": ({"add_pooling_layer": False}, {"interpolate_pos_encoding": True}),
 }
-IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
 class Backbone:
@@ -33,14 +32,14 @@ class Backbone:
         if config.get("model_type") not in KINDS:
             raise InputError(
                 f'{weights.source.name} is a "{config.get("model_type")}" model. '
-                f"Give a backbone of one of the kinds {some(KINDS)}."
+                f"Give a backbone of one of the kinds {some(KINDS)}, or a recipe that fine-tunes."
             )
         self.weights = weights
         self.width: int = config["hidden_size"]
         self.patch: int = config["patch_size"]
         self.blocks: int = max(config["num_hidden_layers"] - skip_last_blocks, 1)
         self.device, self.dtype = choose_device(machine)
-        self.runs_on = f"{self.device.type} in {str(self.dtype).removeprefix('torch.')}"
+        self.runs_on = describe_device(machine)
         self.frames_run = 0
 
     def picture_size(self, shown: tuple[int, int], patches: int) -> tuple[int, int]:
@@ -51,12 +50,10 @@ class Backbone:
     @torch.inference_mode()
     def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """From (n, 3, h, w) in 0 to 1, return class tokens and (n, rows, columns, width)."""
-        mean, std = (
-            pixels.new_tensor(self.weights.preprocessor.get(key, usual)).view(-1, 1, 1)
-            for key, usual in IMAGENET.items()
-        )
         options = KINDS[self.weights.config["model_type"]][1]
-        output = self._network(pixel_values=((pixels - mean) / std).to(self.dtype), **options)
+        output = self._network(
+            pixel_values=normalize(pixels, self.weights).to(self.dtype), **options
+        )
         tokens = output.last_hidden_state.float()
         rows, columns = (side // self.patch for side in pixels.shape[2:])
         self.frames_run += len(pixels)
@@ -64,26 +61,11 @@ class Backbone:
 
     @cached_property
     def _network(self) -> nn.Module:
-        from transformers import AutoModel
-        from transformers.utils import logging
-
-        # It would report the skipped blocks as unexpected weights.
-        logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        name = self.weights.source.name
-        try:
-            network, found = AutoModel.from_pretrained(
-                self.weights.folder,
-                num_hidden_layers=self.blocks,
-                dtype=self.dtype,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-                **KINDS[self.weights.config["model_type"]][0],
-            )
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise InputError(f"{name} cannot be loaded ({error}). Download it again.") from error
-        if missing := sorted(key for key in found["missing_keys"] if "mask_token" not in key):
-            raise InputError(f"{name} lacks the weights {some(missing, 2)}. Download it again.")
-        frozen: nn.Module = network.eval().to(self.device)
-        return frozen
+        frozen: nn.Module = load_network(
+            "AutoModel",
+            self.weights,
+            num_hidden_layers=self.blocks,
+            dtype=self.dtype,
+            **KINDS[self.weights.config["model_type"]][0],
+        )
+        return frozen.to(self.device)

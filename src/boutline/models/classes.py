@@ -10,13 +10,14 @@ from boutline.core.ethogram import Ethogram
 class Classes:
     """One column for each behavior, and a last one for "none of the exclusive states".
 
-    Exclusive states share a softmax. Every other behavior has a sigmoid of its own.
+    Exclusive states share a softmax. Every other behavior has a sigmoid of its own. With
+    `lone_rival`, even a single exclusive state shares one with "none", as in most classifiers.
     """
 
-    def __init__(self, ethogram: Ethogram, *, exhaustive: bool) -> None:
+    def __init__(self, ethogram: Ethogram, *, exhaustive: bool, lone_rival: bool = False) -> None:
         behaviors = len(ethogram.behaviors)
         self.count = behaviors + 1
-        self.rivals = ethogram.contest
+        self.rivals = ethogram.rivals if lone_rival else ethogram.contest
         self.free = [column for column in range(behaviors) if column not in self.rivals]
         self.exhaustive = exhaustive and bool(self.rivals)
         if self.rivals and not exhaustive:

@@ -20,6 +20,12 @@ def choose_device(machine: Machine) -> tuple[torch.device, torch.dtype]:
     return torch.device(name), getattr(torch, precision)
 
 
+def describe_device(machine: Machine) -> str:
+    """Return, for example, "cpu in bfloat16"."""
+    device, dtype = choose_device(machine)
+    return f"{device.type} in {str(dtype).removeprefix('torch.')}"
+
+
 def _native_precision(device: str) -> str:
     if device == "cpu":
         # Emulated bfloat16 is several times slower than float32.

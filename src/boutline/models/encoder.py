@@ -1,19 +1,17 @@
-"""From sampled frames to token records. Training and prediction both come through here."""
+"""From sampled frames to records. Training and prediction both come through here."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from boutline.core.errors import InputError
 from boutline.core.recipe import Recipe
-from boutline.models.backbone import Backbone
-from boutline.models.tokens import Records, condense, pack, record_type
-from boutline.models.views import alter, view_numbers
+from boutline.models.tokens import TIME_FIELDS, Records
 from boutline.video.frames import Picture
 from boutline.video.index import VideoIndex
 from boutline.video.sampling import Sample
@@ -26,9 +24,8 @@ GPU_BATCH = 64
 
 @dataclass
 class Stills:
-    """Pictures of one size that wait for the backbone. Views come larger, each with a seed."""
+    """One block's pictures, which wait for the network. Views come larger, each with a seed."""
 
-    size: tuple[int, int]
     times: list[tuple[float, float, float]] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     view_of: list[int] = field(default_factory=list)
@@ -37,25 +34,32 @@ class Stills:
 
 
 class Encoder:
-    """A backbone with a recipe's settings."""
+    """Records when each readable sample is. Its subclasses add what a network makes of it."""
 
-    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
-        self.backbone = backbone
+    record_type: np.dtype[np.void] = np.dtype(TIME_FIELDS, align=True)
+    # How many samples on each side a score depends on.
+    margin = 0
+
+    def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.record_type = record_type(recipe.backbone, backbone.width)
+
+    @property
+    def doing(self) -> str:
+        """Say what is done to each frame, for people."""
+        return "Checking"
+
+    def made_from(self) -> list[object]:
+        """List all that the records depend on, besides the file."""
+        return [self.recipe.frames.model_dump()]
 
     def key(self, index: VideoIndex) -> str:
-        """Name a file's tokens by all that they depend on, which its path is not."""
-        made_from = [
-            TOKEN_VERSION,
-            index.fingerprint,
-            self.backbone.weights.source.fingerprint,
-            str(self.backbone.dtype),
-            self.recipe.frames.model_dump(),
-            self.recipe.backbone.model_dump(exclude={"name"}),
-            self.recipe.views.model_dump(),
-        ]
+        """Name a file's records by all that they depend on, which its path is not."""
+        made_from = [TOKEN_VERSION, index.fingerprint, *self.made_from()]
         return hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:32]
+
+    def coarser(self) -> Self | None:
+        """Return one whose records are smaller, if there is any."""
+        return None
 
     def stride_in(self, index: VideoIndex) -> float:
         """Return the time between a file's samples, which is never less than between its frames."""
@@ -63,52 +67,28 @@ class Encoder:
 
     def views_of(self, index: VideoIndex, time_s: float) -> range:
         """Number the views of the sample at some time."""
-        stride_s = self.stride_in(index)
-        samples = max(round(index.duration_s / stride_s), 1)
-        return view_numbers(self.recipe.views, int(time_s / stride_s), samples)
+        return range(0)
 
-    def take(self, stills: Stills | None, sample: Sample, views_from: VideoIndex | None) -> Stills:
-        """Add a sample's pixels. This is decoding work, and runs beside the backbone."""
-        if stills is None:
-            size = self.backbone.picture_size(sample.frame.size, self.recipe.frames.patches)
-            stills = Stills(size)
-        if views_from and (numbers := self.views_of(views_from, sample.time_s)):
-            width, height = (round(side * self.recipe.views.zoom[1]) for side in stills.size)
-            stills.view_of += [len(stills.times)] * len(numbers)
-            stills.view_sources += [sample.frame.picture(width, height)] * len(numbers)
-            stills.view_seeds += [(int(views_from.fingerprint[:15], 16), n) for n in numbers]
+    def take(self, stills: Stills, sample: Sample, views_from: VideoIndex | None) -> None:
+        """Add a sample. This is decoding work, and runs beside the network."""
         stills.times.append((sample.time_s, sample.start_s, sample.end_s))
-        stills.pictures.append(sample.frame.picture(*stills.size))
-        return stills
 
-    def encode(self, stills: Stills | None) -> Records:
+    def encode(self, stills: Stills) -> Records:
         """Return the records of the frames in time order, and then those of their views."""
-        if stills is None:
-            return np.zeros(0, self.record_type)
         count = len(stills.times)
-        times = np.array(stills.times)[[*range(count), *stills.view_of]]
+        times = np.reshape(stills.times, (-1, 3))[[*range(count), *stills.view_of]]
         records = np.zeros(len(times), self.record_type)
         records["time_s"], records["span_s"] = times[:, 0], times[:, 1:]
-        frames, views = records[:count], records[count:]
-        views["is_view"] = True
-        for part in self._batches(count):
-            self._run(_as_pixels(stills.pictures[part]), frames[part])
-        for part in self._batches(len(views)):
-            sources, seeds = _as_pixels(stills.view_sources[part]), stills.view_seeds[part]
-            self._run(alter(sources, seeds, stills.size, self.recipe.views), views[part])
+        records["is_view"][count:] = True
         return records
 
-    def _batches(self, count: int) -> list[slice]:
-        size = CPU_BATCH if self.backbone.device.type == "cpu" else GPU_BATCH
-        return [slice(first, first + size) for first in range(0, count, size)]
 
-    def _run(self, pixels: Tensor, records: Records) -> None:
-        # Pooling to a grid that does not divide the patches is not implemented on Apple GPUs.
-        whole, patches = (part.cpu() for part in self.backbone(pixels.to(self.backbone.device)))
-        if not patches.sum().isfinite():
-            raise InputError("The backbone gave no finite numbers. Try --precision float32.")
-        pack(condense(whole, patches, self.recipe.backbone), records)
+def batches(count: int, device: torch.device) -> list[slice]:
+    """Divide some pictures into as many as go through a network at once."""
+    size = CPU_BATCH if device.type == "cpu" else GPU_BATCH
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
-def _as_pixels(pictures: Sequence[Picture]) -> Tensor:
-    return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).float().div_(255)
+def as_pixels(pictures: Sequence[Picture] | Picture) -> Tensor:
+    """Return (n, 3, h, w), from 0 to 1."""
+    return torch.from_numpy(np.array(pictures)).permute(0, 3, 1, 2).float().div_(255)

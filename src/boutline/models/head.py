@@ -1,4 +1,4 @@
-"""The trained part of a model: four opinions on each moment, and how far each one counts."""
+"""The trained part of a model: five opinions on each moment, and how far each one counts."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from boutline.core import spans
 from boutline.core.errors import InputError
-from boutline.core.recipe import Recipe
+from boutline.core.recipe import TokenRecipe
 from boutline.core.scores import Scores
 from boutline.core.spans import Ints
 from boutline.models.attentive import AttentiveClassifier
@@ -16,7 +16,7 @@ from boutline.models.classes import Classes
 from boutline.models.motion import MotionClassifier, measure_change
 from boutline.models.tokens import Records, neighbors, unpack, with_margins
 
-OPINIONS = ("look", "context", "change", "direction")
+OPINIONS = ("look", "memory", "context", "change", "direction")
 
 
 class ContextClassifier(nn.Module):
@@ -43,14 +43,15 @@ class ContextClassifier(nn.Module):
 
 
 class Head(nn.Module):
-    """`look` judges one frame, `context` its neighbors too, `change` only how much the picture
-    changed, and `direction` also which way it moved.
+    """`look` judges one frame. `memory` is the median of that and its two neighbors, which keeps
+    an edge where it is but outvotes a flicker. `context` reads the neighbors' tokens, `change` only
+    how much the picture changed, and `direction` also which way it moved.
 
     They are trained apart. Trained together, whichever sees most learns by heart the few
     examples of a rare movement, and leaves the plainer ones nothing to learn.
     """
 
-    def __init__(self, width: int, classes: Classes, recipe: Recipe) -> None:
+    def __init__(self, width: int, classes: Classes, recipe: TokenRecipe) -> None:
         super().__init__()
         check_width(width, recipe)
         self.classes = classes
@@ -66,10 +67,18 @@ class Head(nn.Module):
     @torch.no_grad()
     def opinions(self, pooled: Tensor, change: Tensor, around: Ints) -> Tensor:
         """Return (n, opinions, classes) for the samples whose neighbors `around` indexes."""
+        looks = self.classes.evidence(self.look.classifier(pooled))
+        before, now, after = around[:, self.reach - 1 : self.reach + 2].T
+        # At either end of a run, the two neighbors both come from the side that there is.
+        three = self.reach + np.arange(-1, 2) + ((before == now) * 1 - (after == now))[:, None]
+        nearest = np.take_along_axis(around, three.clip(0, 2 * self.reach), axis=1)
+        # Nothing is known of how a still picture moves.
+        moves = torch.from_numpy(before != after)[:, None]
         logits = [
-            self.look.classifier(pooled[around[:, self.reach]]),
+            looks[now],
+            looks[nearest].median(dim=1).values,
             self.context(self.context.features(pooled[around])),
-            *(motion(change[around[:, 1:]]) for motion in (self.change, self.direction)),
+            *(moves * motion(change[around[:, 1:]]) for motion in (self.change, self.direction)),
         ]
         return self.classes.evidence(torch.stack(logits, dim=1))
 
@@ -92,7 +101,7 @@ class Head(nn.Module):
         return Scores.over(np.concatenate(times_s), np.concatenate(values), spans.union(*seen))
 
 
-def check_width(width: int, recipe: Recipe) -> None:
+def check_width(width: int, recipe: TokenRecipe) -> None:
     """Refuse a recipe whose head cannot be built on a backbone."""
     if width % recipe.head.attention_heads:
         raise InputError(

@@ -1,82 +1,120 @@
-"""A model folder: model.json says everything but the head's weights."""
+"""A model folder: model.json says everything but the weights."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import load
 
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Ethogram
-from boutline.core.recipe import Recipe
+from boutline.core.machine import Machine
+from boutline.core.recipe import AnyRecipe, TuningRecipe
 from boutline.core.rule import BoutRule
 from boutline.core.verdict import Verdict
+from boutline.models.backbone import Backbone
 from boutline.models.classes import Classes
+from boutline.models.classifier import CLASSIFIER_FILES, Classifier
 from boutline.models.head import Head
-from boutline.models.weights import Source
+from boutline.models.probe import HEAD_FILE, Probe
+from boutline.models.token_encoder import TokenEncoder
+from boutline.models.weights import Source, find_weights
 
 MODEL_FORMAT = 1
 FINGERPRINT_LENGTH = 16
-CARD, WEIGHTS = MODEL_FILES = ("model.json", "head.safetensors")
+CARD = "model.json"
+MODEL_FILES = (CARD, HEAD_FILE, *CLASSIFIER_FILES)
+
+Scorer = Probe | Classifier
 
 
 class Card(BaseModel):
     """What a model predicts, what it needs, and how it was made.
 
     `trained_on` holds the start of each training file's SHA-256, so that a report can tell
-    footage that the model has seen under any name.
+    footage that the model has seen under any name. It is None for a model made elsewhere.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: int = MODEL_FORMAT
     ethogram: Ethogram
-    recipe: Recipe
+    recipe: AnyRecipe
     backbone: Source
-    width: int
     rule: BoutRule
     verdicts: dict[str, Verdict]
     made: dict[str, str]
-    trained_on: list[str]
+    trained_on: list[str] | None
 
 
 @dataclass(frozen=True)
 class Model:
-    """With its backbone, all that prediction needs."""
+    """All that prediction needs."""
 
     card: Card
-    head: Head
+    scorer: Scorer
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Write the model's two files."""
+    """Write the card and the weights."""
     (folder / CARD).write_text(model.card.model_dump_json(indent=2), encoding="utf-8")
-    (folder / WEIGHTS).write_bytes(save(model.head.state_dict()))
+    model.scorer.save(folder)
 
 
-def load_model(folder: Path) -> Model:
-    """Read a model folder, or the one inside a folder that `run` wrote."""
-    if not (folder / CARD).is_file() and (folder / "model" / CARD).is_file():
-        folder = folder / "model"
-    if not (folder / CARD).is_file():
-        raise InputError(f"{folder} holds no {CARD}. Give a folder that `train` or `run` wrote.")
-    try:
+def find_model(folder: Path) -> Path | None:
+    """Return a model's folder, given that or the folder that `run` wrote around it."""
+    return next((one for one in (folder, folder / "model") if (one / CARD).is_file()), None)
+
+
+def read_card(folder: Path) -> Card:
+    """Read a model folder's card."""
+    with _blaming(folder):
         values = dict(json.loads((folder / CARD).read_bytes()))
         if values["format"] > MODEL_FORMAT:
             raise InputError(f"{folder} was made by a newer boutline. Upgrade boutline to use it.")
         card = Card.model_validate(values)
         if len(card.rule.cuts) != len(card.ethogram.behaviors):
             raise ValueError("its bout rule does not fit its behaviors")
-        head = Head(
-            card.width, Classes(card.ethogram, exhaustive=card.rule.exhaustive), card.recipe
+    return card
+
+
+def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> Model:
+    """Read a model folder. `backbone` says where its frozen backbone is now."""
+    card = read_card(folder)
+    recipe, source, exhaustive = card.recipe, card.backbone, card.rule.exhaustive
+    if isinstance(recipe, TuningRecipe):
+        if backbone:
+            raise InputError(f"{folder} holds its whole network. Leave out --backbone.")
+        with _blaming(folder):
+            for name in CLASSIFIER_FILES:
+                (folder / name).stat()
+        own = find_weights(str(folder))
+        return Model(card, Classifier(own, card.ethogram, recipe, machine, exhaustive=exhaustive))
+
+    weights = find_weights(backbone) if backbone else find_weights(source.name, source.revision)
+    if weights.source.fingerprint != source.fingerprint:
+        raise InputError(
+            f"{weights.source.name} is not the backbone that {folder} was trained on, so its "
+            f"predictions would mean nothing. Give a true copy of {source.name} with --backbone."
         )
-        head.load_state_dict(load((folder / WEIGHTS).read_bytes()))
+    network = Backbone(weights, recipe.backbone.skip_last_blocks, machine)
+    with _blaming(folder):
+        head = Head(network.width, Classes(card.ethogram, exhaustive=exhaustive), recipe)
+        head.load_state_dict(load((folder / HEAD_FILE).read_bytes()))
+    return Model(card, Probe(TokenEncoder(network, recipe), head.eval()))
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, TypeError, KeyError, RuntimeError, SafetensorError) as error:
         cause = error.errors()[0]["loc"] if isinstance(error, ValidationError) else error
         raise InputError(
             f"The model in {folder} is damaged or incomplete ({cause}). Copy the whole folder "
             "again, or train again."
         ) from error
-    return Model(card, head.eval())

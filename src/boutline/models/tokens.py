@@ -12,34 +12,42 @@ from boutline.core import spans
 from boutline.core.recipe import BackboneSettings
 from boutline.core.spans import Ints, Spans
 
-# One record for each sampled frame or view of it, in the layout of `record_type`.
+# One record for each sampled frame or view of it. Every layout starts with the same fields.
 Records = NDArray[np.void]
+TIME_FIELDS: list[tuple[str, str] | tuple[str, str, tuple[int, ...]]] = [
+    ("time_s", "<f8"),
+    ("span_s", "<f8", (2,)),
+    ("is_view", "?"),
+]
 
 
 def record_type(settings: BackboneSettings, width: int) -> np.dtype[np.void]:
     """The class token comes first, then the grid row by row, then the distinctive patches."""
     count = 1 + settings.grid**2 + settings.distinctive
     return np.dtype(
-        [
-            ("time_s", "<f8"),
-            ("span_s", "<f8", (2,)),
-            ("is_view", "?"),
-            ("scales", "<f4", (count,)),
-            ("tokens", "i1", (count, width)),
-        ],
-        align=True,
+        [*TIME_FIELDS, ("scales", "<f4", (count,)), ("tokens", "i1", (count, width))], align=True
     )
 
 
 def condense(whole: Tensor, patches: Tensor, settings: BackboneSettings) -> Tensor:
     """Keep the scene as a coarse grid, and what stands out from it, often the animal, in full."""
     grid = functional.adaptive_avg_pool2d(patches.permute(0, 3, 1, 2), settings.grid)
+    chosen = distinctive_patches(patches, settings)
+    distinctive = patches.flatten(1, 2).take_along_dim(chosen[..., None], dim=1)
+    return torch.cat([whole[:, None], grid.flatten(2).transpose(1, 2), distinctive], dim=1)
+
+
+def distinctive_patches(patches: Tensor, settings: BackboneSettings) -> Tensor:
+    """Number the patches of each picture that are least like its median."""
     flat = patches.flatten(1, 2)
     usual = flat[:, ::5].median(dim=1, keepdim=True).values
     order = (flat - usual).square().sum(-1).argsort(dim=1, descending=True)
-    chosen = order[:, torch.arange(settings.distinctive) % order.shape[1]]
-    distinctive = flat.take_along_dim(chosen[..., None], dim=1)
-    return torch.cat([whole[:, None], grid.flatten(2).transpose(1, 2), distinctive], dim=1)
+    return order[:, torch.arange(settings.distinctive) % order.shape[1]]
+
+
+def cell_shares(patches: int, grid: int) -> Tensor:
+    """Return (grid, patches): how much each patch along one side counts in each cell."""
+    return functional.adaptive_avg_pool1d(torch.eye(patches), grid).T
 
 
 def pack(tokens: Tensor, records: Records) -> None:

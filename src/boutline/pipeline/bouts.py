@@ -14,10 +14,10 @@ from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.files import Labels, Location, as_paths, back_up
-from boutline.core.labelling import find_overlap, infer_behaviors, unify_spelling
+from boutline.core.labelling import find_overlap, infer_behaviors
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.recording import Recording, name_key
-from boutline.core.rule import BoutRule, Cut, describe_rule
+from boutline.core.rule import BoutRule, Cut, describe_rule, fixed_rule
 from boutline.core.scores import Scores
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import bout_frame
@@ -26,7 +26,7 @@ from boutline.formats.scores_table import read_scores_table
 from boutline.formats.settings import read_ethogram, read_recipe
 from boutline.formats.table import write_table
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.placing import assign, gather_or_refuse, read_labels
+from boutline.pipeline.placing import assign, gather_or_refuse, known_labels, read_labels
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import by_subject
 
@@ -61,7 +61,8 @@ def bouts(
             f"{ethogram} lists {some(declared.names, 12)}, but the scores have "
             f"{some(found.names, 12)}. Make them the same."
         )
-    labels = _known_labels(read_labels(label_paths), found, problems) if label_paths else []
+    labels = read_labels(label_paths) if label_paths else []
+    labels = known_labels(labels, found, "the scores have", problems) if label_paths else []
     found = _with_kinds(found, declared.behaviors if declared else infer_behaviors(labels))
     pairs = _pairs(labels, found, tracks) if labels else {}
     if declared:
@@ -79,9 +80,10 @@ def bouts(
             f"The rule was fitted on {counted(len(dict(pairs.keys())), 'recording')}. Their "
             "bouts agree with the labels better than others will."
         )
+    elif settings.fixed:
+        rule = fixed_rule(settings.fixed, found, exhaustive, values.mean(axis=0).tolist())
     else:
-        cut = Cut(**settings.fixed.model_dump()) if settings.fixed else Cut()
-        rule = BoutRule((cut,) * len(found.behaviors), exhaustive and not settings.fixed)
+        rule = BoutRule((Cut(),) * len(found.behaviors), exhaustive)
     problems.progress.say("\n".join(describe_rule(rule, found)))
 
     table = _table(tracks, found, rule)
@@ -112,22 +114,6 @@ def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
     if not (tracks := {key: one for key, one in tracks.items() if len(one.times_s)}):
         raise InputError(f"{source} has no recording with two or more rows of scores.")
     return ethogram, tracks
-
-
-def _known_labels(labels: Sequence[Label], ethogram: Ethogram, problems: Problems) -> list[Label]:
-    """Spell behaviors as the scores do. A row of any other behavior still says "watched"."""
-    spelling = {name_key(name): name for name in ethogram.names}
-    labels = [replace(r, behavior=spelling.get(name_key(r.behavior), r.behavior)) for r in labels]
-    labels = unify_spelling(labels, None)
-    scored = {label.behavior for label in labels} - {OBSERVED}
-    if not scored & set(ethogram.names):
-        raise InputError(
-            f"The labels have {some(sorted(scored)) or 'no behavior'} and the scores have "
-            f"{some(ethogram.names)}. Give them the same names."
-        )
-    if unknown := sorted(scored - set(ethogram.names)):
-        problems.note(f"The scores have no column for {some(unknown)}, so its labels are not used.")
-    return labels
 
 
 def _with_kinds(ethogram: Ethogram, known: Sequence[Behavior]) -> Ethogram:

@@ -1,5 +1,6 @@
 """`demo`: the real pipeline on footage that it draws itself."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +21,7 @@ from boutline.video.turtles import FRAMES_PER_S, Turtle
 from boutline.video.write import write_video
 
 SCORED, UNSCORED = 6, 1
-LENGTH_S = 30.0
+LENGTH_S = 36.0
 DRAWN = (
     "This footage was drawn by boutline, and its labels are exact. It shows how the program "
     "works, and says nothing about accuracy on real animals."
@@ -36,27 +37,39 @@ def demo(
 ) -> Run:
     """Draw turtle footage and its labels into `out`/footage, and do `run` on them."""
     progress, footage = Progress(quiet=quiet), Path(out) / "footage"
-    files = [f"turtle_{number + 1}.mp4" for number in range(SCORED + UNSCORED)]
+    files = _file_names(range(SCORED + UNSCORED))
     folder = OutputFolder(footage, "drawn footage", [*files, "recordings.csv", "labels.csv"])
     results = read_manifest(Path(out))
     if results and not read_manifest(footage):
         raise InputError(f"{out} holds {results['holds']} of yours. Give another folder with -o.")
     find_weights(read_recipe(DEFAULT_RECIPE, backbone).backbone.name)
     progress.say(DRAWN)
-    with folder.writing() as scratch, progress.task("Drawing footage", len(files)) as advance:
-        rows = []
-        for seed, file in enumerate(files):
-            turtle = Turtle(seed, LENGTH_S)
-            write_video(scratch / file, turtle.film(), FRAMES_PER_S)
-            if seed < SCORED:
-                rows.append((file, OBSERVED, 0, LENGTH_S))
-                rows += [(file, "breath", start_s, end_s) for start_s, end_s in turtle.breaths]
-            advance(1)
-        animals = [f"animal {number + 1}" for number in range(len(files))]
-        write_table(pd.DataFrame({"file": files, "group": animals}), scratch / "recordings.csv")
-        write_table(pd.DataFrame(rows, columns=list(REQUIRED)), scratch / "labels.csv")
+    with folder.writing() as scratch:
+        draw_study(scratch, range(len(files)), LENGTH_S, SCORED, progress)
     labels = footage / "labels.csv"
     progress.say(f"Now doing: boutline run {footage} {labels} -o {out}")
     return run(
         footage, labels, out, backbone=backbone, machine=machine, quiet=quiet, notes=(DRAWN,)
     )
+
+
+def draw_study(
+    folder: Path, seeds: Sequence[int], length_s: float, scored: int, progress: Progress
+) -> None:
+    """Write a video of each animal, recordings.csv, and labels.csv for the first `scored`."""
+    files, rows = _file_names(seeds), []
+    with progress.task("Drawing footage", len(files)) as advance:
+        for number, (seed, file) in enumerate(zip(seeds, files, strict=True)):
+            turtle = Turtle(seed, length_s)
+            write_video(folder / file, turtle.film(), FRAMES_PER_S)
+            if number < scored:
+                rows.append((file, OBSERVED, 0, length_s))
+                rows += [(file, "breath", start_s, end_s) for start_s, end_s in turtle.breaths]
+            advance(1)
+    animals = [f"animal {seed + 1}" for seed in seeds]
+    write_table(pd.DataFrame({"file": files, "group": animals}), folder / "recordings.csv")
+    write_table(pd.DataFrame(rows, columns=list(REQUIRED)), folder / "labels.csv")
+
+
+def _file_names(seeds: Sequence[int]) -> list[str]:
+    return [f"turtle_{seed + 1}.mp4" for seed in seeds]

@@ -4,19 +4,16 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
-from boutline.core.recipe import Recipe
 from boutline.core.wording import counted, length
-from boutline.models.backbone import Backbone
 from boutline.models.cache import TokenCache, read_block, try_block, write_block
 from boutline.models.encoder import Encoder, Stills
-from boutline.models.head import check_width
-from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.reading import (
     BLOCK_STRIDES,
@@ -26,9 +23,11 @@ from boutline.pipeline.reading import (
     decode_blocks,
 )
 from boutline.pipeline.study import Study
-from boutline.training.examples import Encoded, Examples
+from boutline.training.examples import Encoded
 
 FILE_HEADER_BYTES = 512
+
+Kind = TypeVar("Kind", bound=Encoder)
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,10 @@ class _Need:
 
 
 def encode_study(
-    study: Study, recipe: Recipe, machine: Machine, problems: Problems
-) -> tuple[Examples, Encoder]:
-    """Run the backbone on whatever is not cached. The encoder's recipe is the one that was used."""
-    backbone = Backbone(
-        find_weights(recipe.backbone.name), recipe.backbone.skip_last_blocks, machine
-    )
-    check_width(backbone.width, recipe)
-    encoder, cache = Encoder(backbone, recipe), TokenCache(machine)
+    study: Study, encoder: Kind, machine: Machine, problems: Problems
+) -> tuple[list[Encoded], Kind]:
+    """Encode whatever is not cached. The encoder that comes back may be a coarser one."""
+    cache = TokenCache(machine)
     needs = [
         [_need(encoder, part, each.bouts.observed - part.offset_s) for part in each.parts]
         for each in study.labelled
@@ -66,7 +61,7 @@ def encode_study(
             problems.compare(need.part, readable, each.bouts.observed - need.part.offset_s)
             blocks += [(path, need.part.offset_s) for path in paths]
         encoded.append(Encoded(each.recording.name, each.kin, each.bouts, blocks))
-    return Examples(encoded, study.ethogram, encoder.recipe), encoder
+    return encoded, encoder
 
 
 def _need(encoder: Encoder, part: Part, watched: spans.Spans) -> _Need:
@@ -87,22 +82,20 @@ def _bytes(encoder: Encoder, records: int) -> int:
 
 
 def _within_budget(
-    encoder: Encoder, needs: list[_Need], cache: TokenCache, problems: Problems
-) -> Encoder:
+    encoder: Kind, needs: list[_Need], cache: TokenCache, problems: Problems
+) -> Kind:
     def size(candidate: Encoder) -> int:
         return sum(_bytes(candidate, count) for need in needs for count in need.records.values())
 
     asked = encoder
     while size(encoder) > cache.budget_bytes:
-        kept = encoder.recipe.backbone
-        fewer = {"grid": max(kept.grid * 3 // 4, 2), "distinctive": kept.distinctive // 2}
-        if (smaller := kept.model_copy(update=fewer)) == kept:
+        if not (smaller := encoder.coarser()):
             raise InputError(
                 f"The labelled footage needs {size(asked) / 1e9:.2g} GB of tokens, or "
                 f"{size(encoder) / 1e9:.2g} GB at their coarsest, and the cache may hold "
                 f"{cache.budget_bytes / 1e9:g} GB. Raise --cache-gb, or give a longer --stride."
             )
-        encoder = Encoder(encoder.backbone, encoder.recipe.model_copy(update={"backbone": smaller}))
+        encoder = smaller
     if encoder is not asked:
         kept, full = (each.record_type["scales"].shape[0] for each in (encoder, asked))
         problems.note(
@@ -125,21 +118,18 @@ def _fill_cache(
     counts = [need.records[number] for need, paths in missing for number in paths]
     cache.make_room(wanted, sum(_bytes(encoder, count) for count in counts))
     if not counts:
-        problems.progress.say(
-            "All the labelled footage is in the cache: no backbone pass is needed."
-        )
+        problems.progress.say("All the labelled footage is in the cache.")
         return
 
-    def decoded() -> Generator[tuple[Path, int, Stills | None]]:
+    def decoded() -> Generator[tuple[Path, int, Stills]]:
         for need, paths in missing:
             blocks = decode_blocks(encoder, need.part.index, list(paths), views=True)
             for (number, path), stills in zip(paths.items(), blocks, strict=True):
                 yield path, need.records[number], stills
 
     problems.progress.say(
-        f"Running the backbone ({encoder.backbone.runs_on}) "
-        f"on a frame every {length(encoder.recipe.frames.stride_s)} of "
-        f"{counted(sum(bool(paths) for _, paths in missing), 'labelled file')}. Tokens are kept in "
+        f"{encoder.doing} a frame every {length(encoder.recipe.frames.stride_s)} of "
+        f"{counted(sum(bool(paths) for _, paths in missing), 'labelled file')}. The cache is "
         f"{cache.folder}."
     )
     with (

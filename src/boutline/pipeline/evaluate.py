@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
+from boutline.analysis.by_recording import by_recording, over_recordings, paired_intervals
+from boutline.analysis.figures.held_out import HELD_OUT_FIGURES, draw_held_out
 from boutline.analysis.metrics import Metrics, measure
 from boutline.analysis.report.page import OVERALL, Report
 from boutline.analysis.report.timelines import Timeline
@@ -23,16 +25,20 @@ from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import Material, prepare
+from boutline.pipeline.learning import CHECKPOINTS, Material, prepare
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import (
+    LOSS_FILES,
     RESULT_FILES,
     describe_recipe,
     describe_verdicts,
+    loss_files,
+    write_files,
     write_results,
 )
-from boutline.training.folds import outer_fold_count
-from boutline.training.validation import cross_validate
+from boutline.training.checkpoints import clear_checkpoints
+from boutline.training.folds import outer_folds
+from boutline.training.validation import gather_folds
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Evaluation:
     bouts: pd.DataFrame
     summary: pd.DataFrame
     metrics: pd.DataFrame
+    by_recording: pd.DataFrame
     verdicts: dict[str, Verdict]
     failures: list[str]
     notes: list[str]
@@ -69,6 +76,7 @@ def evaluate(
     material = prepare(
         footage,
         labels,
+        folder.path,
         settings,
         ethogram,
         group_by,
@@ -77,20 +85,25 @@ def evaluate(
         to_evaluate=True,
     )
     evaluation, _ = evaluate_material(material, folder)
+    clear_checkpoints(folder.path / CHECKPOINTS)
     problems.progress.say(f"Report: {folder.path / 'report.html'}")
     return evaluation
 
 
 def evaluation_folder(path: Path) -> OutputFolder:
     """Check that an evaluation can be written there."""
-    return OutputFolder(path, "an evaluation", (*RESULT_FILES, "metrics.json"))
+    tables = "metrics.json", "by_recording.csv", "intervals.csv"
+    return OutputFolder(
+        path, "an evaluation", (*RESULT_FILES, *LOSS_FILES, *HELD_OUT_FIGURES, *tables)
+    )
 
 
 def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluation, Report]:
-    """Do the work of `evaluate` on tokens that are ready."""
-    study, problems, recipe = material.study, material.problems, material.encoder.recipe
-    with problems.progress.task("Testing on held-out groups", 1) as advance:
-        held_out = cross_validate(material.examples, recipe, advance)
+    """Do the work of `evaluate` on samples that are ready."""
+    study, problems, learner = material.study, material.problems, material.learner
+    recipe = learner.recipe
+    folds = outer_folds(learner.examples, recipe.evaluation)
+    held_out = gather_folds(learner.examples, folds, learner.test(folds))
     metrics = measure(held_out, study.ethogram, recipe.bouts.tolerance_s)
     verdicts = {
         name: judge(one, ungrouped=study.ungrouped) for name, one in metrics.behaviors.items()
@@ -102,35 +115,52 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
     summary = summarize(
         whole_pictures([each.recording for each in study.labelled], found), study.ethogram
     )
+    each = by_recording(held_out, study.ethogram, recipe.bouts.tolerance_s)
+    intervals, spread = paired_intervals(held_out, study.ethogram.names), over_recordings(each)
+    files = {
+        "by_recording.csv": each,
+        "intervals.csv": intervals,
+        **dict(draw_held_out(held_out, study.ethogram.names, intervals)),
+        **loss_files(learner.take_losses()),
+    }
     stored = {
         "format": RESULTS_FORMAT,
         "group_by": study.group_by,
-        "folds": outer_fold_count(metrics.groups),
+        "folds": len(folds),
         **asdict(metrics),
+        "over_recordings": spread,
         "verdicts": {name: asdict(verdict) for name, verdict in verdicts.items()},
         "recipe": recipe.model_dump(),
         "made": material.provenance(),
-        "backbone_frames": material.encoder.backbone.frames_run,
+        "backbone_frames": learner.frames_run,
         "notes": problems.notes,
         "failures": problems.failures,
     }
-    report = _report(material, held_out, metrics, verdicts)
+    report = replace(
+        _report(material, held_out, metrics, verdicts, len(folds)),
+        over_recordings=spread,
+        figures={name: one for name, one in files.items() if isinstance(one, bytes)},
+    )
     with folder.writing() as scratch:
         write_results(scratch, bouts, summary, report)
+        write_files(scratch, files)
         text = json.dumps(stored, indent=2, ensure_ascii=False)
         (scratch / "metrics.json").write_text(text, encoding="utf-8")
     problems.progress.say(f"{_headline(metrics, study.group_by)}\n{describe_verdicts(verdicts)}")
     table = _metrics_table(metrics)
     failures, notes = [*problems.failures], [*problems.notes]
-    return Evaluation(bouts, summary, table, verdicts, failures, notes), report
+    return Evaluation(bouts, summary, table, each, verdicts, failures, notes), report
 
 
 def _report(
-    material: Material, held_out: Sequence[HeldOut], metrics: Metrics, verdicts: dict[str, Verdict]
+    material: Material,
+    held_out: Sequence[HeldOut],
+    metrics: Metrics,
+    verdicts: dict[str, Verdict],
+    folds: int,
 ) -> Report:
-    study, encoder = material.study, material.encoder
+    study, learner = material.study, material.learner
     lengths_s = {each.recording.name: each.parts[-1].end_s for each in study.labelled}
-    folds = outer_fold_count(metrics.groups)
     return Report(
         title="Evaluation",
         lead="Every prediction on this page was made by a model that never saw that recording, "
@@ -143,10 +173,10 @@ def _report(
         ],
         timelines_lead="Your labels, above the predictions of a model that did not train on them.",
         method={
-            "Validation": f"{counted(folds, 'fold')} by {study.group_by}. The head, the weighing "
-            "of its opinions and the bout rule were fitted anew in each, on its training "
-            "part only. Intervals resample whole groups.",
-            **describe_recipe(encoder.recipe, encoder.backbone.weights.source),
+            "Validation": f"{counted(folds, 'fold')} by {study.group_by}. All that is learned "
+            "from labels was learned anew in each, from its training part only. "
+            "Intervals resample whole groups.",
+            **describe_recipe(learner.recipe, learner.source),
             **material.provenance(),
         },
         notes=material.problems.notes,

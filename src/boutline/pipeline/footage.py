@@ -18,7 +18,7 @@ from boutline.video.index import VideoIndex, index_video
 TABLE_NAME = "recordings.csv"
 
 
-def find_recordings(footage: Path, progress: Progress) -> list[Recording]:
+def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) -> list[Recording]:
     """Take a video, a folder or a recordings table. A folder's own recordings.csv is heeded."""
     if not footage.exists():
         raise InputError(f"{footage}: there is no such file or folder. Check the path.")
@@ -33,7 +33,8 @@ def find_recordings(footage: Path, progress: Progress) -> list[Recording]:
         hint = f"A {TABLE_NAME} in the footage's folder is read as its table, unless you rename it."
         raise InputError(f"{error}\n{hint}") from error
     known = {file_key(chapter.path) for recording in listed for chapter in recording.chapters}
-    others = single_files((v for v in find_videos(footage) if file_key(v) not in known), footage)
+    found = find_videos(footage, stills=stills)
+    others = single_files((video for video in found if file_key(video) not in known), footage)
     if not listed and not others:
         raise InputError(f"{footage} holds no video files, at any depth. Check the path.")
     if listed:

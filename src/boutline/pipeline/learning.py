@@ -1,4 +1,4 @@
-"""What `evaluate`, `train` and `run` share: from their arguments to labelled tokens."""
+"""What `evaluate`, `train` and `run` share: from their arguments to labelled samples."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,33 +11,37 @@ from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
-from boutline.core.recipe import Recipe
+from boutline.core.recipe import AnyRecipe, Recipe, TuningRecipe
 from boutline.core.wording import counted, length, some
-from boutline.models.encoder import Encoder
-from boutline.pipeline.encoding import encode_study
+from boutline.models.device import describe_device
 from boutline.pipeline.footage import Problems
+from boutline.pipeline.probing import Prober
+from boutline.pipeline.sorted_clips import UNKNOWN_SOURCE
 from boutline.pipeline.study import Study, load_study
-from boutline.training.examples import Examples
+from boutline.pipeline.tuning import Tuner
+from boutline.video.container import is_still
+
+CHECKPOINTS = "checkpoints"
 
 
 @dataclass(frozen=True)
 class Material:
-    """A checked study, and its tokens."""
+    """A checked study, and what learns from it."""
 
     study: Study
-    examples: Examples
-    encoder: Encoder
+    learner: Prober | Tuner
+    machine: Machine
     problems: Problems
 
     def provenance(self) -> dict[str, str]:
         """Say how a model or an evaluation was made, for people to read."""
-        backbone, examples = self.encoder.backbone, self.examples
+        examples = self.learner.examples
         watched_s = sum(spans.total(truth.observed) for truth in examples.truth)
         return {
             "Labels": f"{some(self.study.label_files)}: {length(watched_s)} of "
             f"{counted(len(examples.truth), 'recording')} in "
             f"{counted(len(self.study.groups), 'group')}",
-            "Trained": f"{datetime.now(UTC):%Y-%m-%d}, on {backbone.runs_on}",
+            "Trained": f"{datetime.now(UTC):%Y-%m-%d}, on {describe_device(self.machine)}",
             "Versions": ", ".join(
                 f"{name} {version(name)}" for name in ("boutline", "torch", "transformers", "av")
             ),
@@ -47,7 +51,8 @@ class Material:
 def prepare(
     footage: Location,
     labels: Labels,
-    recipe: Recipe,
+    out: Path,
+    recipe: AnyRecipe,
     ethogram: Location | None,
     group_by: str,
     machine: Machine,
@@ -61,6 +66,7 @@ def prepare(
         Path(footage), paths, Path(ethogram) if ethogram else None, group_by, problems
     )
     if to_evaluate:
+        _check_sources(study)
         _check_groups(study.groups, study)
         if study.ungrouped:
             problems.note(
@@ -69,7 +75,12 @@ def prepare(
                 "table (`boutline scan` writes one)."
             )
     _check_stride(study, recipe, problems)
-    examples, encoder = encode_study(study, recipe, machine, problems)
+    learner = (
+        Tuner(study, recipe, machine, problems, out / CHECKPOINTS)
+        if isinstance(recipe, TuningRecipe)
+        else Prober(study, recipe, machine, problems)
+    )
+    examples = learner.examples
     # Damage shows only once the footage is decoded, and may have taken all there was.
     if lost := [
         name for name in study.ethogram.names if not any(len(t.of(name)) for t in examples.truth)
@@ -84,7 +95,18 @@ def prepare(
     if to_evaluate:
         usable = np.unique(examples.recording[examples.watched])
         _check_groups({examples.recordings[at].kin[0] for at in usable}, study)
-    return Material(study, examples, encoder, problems)
+    return Material(study, learner, machine, problems)
+
+
+def _check_sources(study: Study) -> None:
+    if unknown := [e.recording for e in study.labelled if e.recording.group == UNKNOWN_SOURCE]:
+        still = unknown[0].chapters[0].path
+        raise InputError(
+            f"Nothing says which video {counted(len(unknown), 'still frame')} came from, and a "
+            "test on frames beside those trained on would prove nothing. Put each in a folder "
+            f"named after its video or animal, such as {still.parent / 'VIDEO' / still.name}, or "
+            "use `boutline train` and `boutline predict` for an untested model."
+        )
 
 
 def _check_groups(groups: set[str], study: Study) -> None:
@@ -97,9 +119,10 @@ def _check_groups(groups: set[str], study: Study) -> None:
 
 
 def _check_stride(study: Study, recipe: Recipe, problems: Problems) -> None:
+    videos = [each.bouts for each in study.labelled if not is_still(each.parts[0].index.path)]
     for behavior in study.ethogram.behaviors:
-        bouts = np.concatenate([each.bouts.of(behavior.name) for each in study.labelled])
-        brief_s = float(np.quantile(bouts[:, 1] - bouts[:, 0], 0.25))
+        lengths_s = [end - start for bouts in videos for start, end in bouts.of(behavior.name)]
+        brief_s = float(np.quantile(lengths_s or [0], 0.25))
         if behavior.kind == "state" and 0 < brief_s < recipe.frames.stride_s - 0.001:
             problems.note(
                 f'A quarter of the bouts of "{behavior.name}" last {length(brief_s)} or less, so '

@@ -38,17 +38,21 @@ class Names:
             if recording.name != recording.chapters[0].name:
                 self.whole[_forms(recording.name)[0]].add((at, None))
 
+    def fitting(self, name: str) -> set[Target]:
+        """Return all that a name could mean."""
+        typed = _forms(name)[0]
+        return self.whole.get(typed) or self.tails.get(typed) or set()
+
     def find(self, name: str) -> Target:
         """Raise ValueError, with a remedy, unless exactly one recording or file fits."""
         if name in self.exact:
             return self.exact[name]
         if Path(name).is_absolute() and (key := file_key(Path(name))) in self.exact:
             return self.exact[key]
-        typed = _forms(name)[0]
-        fits = self.whole.get(typed) or self.tails.get(typed)
+        typed, fits = _forms(name)[0], self.fitting(name)
         # A full path from another computer ends as our name does. A relative one is meant as is.
         if not fits and (typed.startswith("/") or typed[1:3] == ":/"):
-            fits = next((self.whole[tail] for tail in _tails(typed) if tail in self.whole), None)
+            fits = next((self.whole[tail] for tail in _tails(typed) if tail in self.whole), fits)
             if fits and (other := self.foreign.setdefault(frozenset(fits), name)) != name:
                 raise ValueError(
                     f'"{name}" and "{other}" are not on this computer, and both end like one file '

@@ -11,16 +11,15 @@ import numpy as np
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import MOST_LISTED, InputError, refuse_all
-from boutline.core.ethogram import OBSERVED, Behavior
-from boutline.core.labelling import gather
-from boutline.core.recording import Recording
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.labelling import gather, unify_spelling
+from boutline.core.recording import Recording, name_key
 from boutline.core.spans import Spans
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import read_bout_table
 from boutline.formats.clip_folders import read_clip_folders
-from boutline.pipeline.footage import Part, Problems, file_key, find_recordings
+from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.naming import Names, Target
-from boutline.pipeline.progress import Progress
 from boutline.video.container import find_videos
 
 # People round the length of a video up to the next second.
@@ -52,29 +51,29 @@ def read_labels(paths: Sequence[Path]) -> list[Label]:
         raise InputError("No labels were given. Give a bout table, or a folder of sorted clips.")
     labels = []
     for path in paths:
-        labels += (
-            read_clip_folders(path, find_videos(path)) if path.is_dir() else read_bout_table(path)
-        )
+        if path.is_dir():
+            labels += read_clip_folders(path, find_videos(path, stills=True))
+        else:
+            labels += read_bout_table(path)
     return labels
 
 
-def clips_beside(
-    footage: Sequence[Recording], label_paths: Sequence[Path], progress: Progress
-) -> list[Recording]:
-    """Return the sorted clips that lie outside the footage. They train but are not predicted."""
-    known = {file_key(chapter.path) for each in footage for chapter in each.chapters}
-    clips = []
-    for root in label_paths:
-        if not root.is_dir() or all(file_key(video) in known for video in find_videos(root)):
-            continue
-        for clip in find_recordings(root, progress):
-            if file_key(clip.chapters[0].path) not in known:
-                known.update(file_key(chapter.path) for chapter in clip.chapters)
-                name = (root / clip.name).as_posix()
-                group = name if clip.group == clip.name else clip.group
-                chapters = tuple(replace(c, name=c.path.as_posix()) for c in clip.chapters)
-                clips.append(replace(clip, name=name, group=group, chapters=chapters))
-    return clips
+def known_labels(
+    labels: Sequence[Label], ethogram: Ethogram, holder: str, problems: Problems
+) -> list[Label]:
+    """Spell behaviors as the ethogram does. A row of any other behavior still says "watched"."""
+    spelling = {name_key(name): name for name in ethogram.names}
+    labels = [replace(r, behavior=spelling.get(name_key(r.behavior), r.behavior)) for r in labels]
+    labels = unify_spelling(labels, None)
+    scored = {label.behavior for label in labels} - {OBSERVED}
+    if not scored & set(ethogram.names):
+        raise InputError(
+            f"The labels have {some(sorted(scored)) or 'no behavior'} and {holder} "
+            f"{some(ethogram.names)}. Give them the same names."
+        )
+    if unknown := sorted(scored - set(ethogram.names)):
+        problems.note(f"{holder.capitalize()} no {some(unknown)}, so those labels are not used.")
+    return labels
 
 
 def assign(

@@ -21,12 +21,10 @@ from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.scores_file import read_scores
 from boutline.formats.table import write_table
-from boutline.models.backbone import Backbone
 from boutline.models.cache import TokenCache
-from boutline.models.encoder import Encoder
-from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, load_model
-from boutline.models.weights import find_weights
+from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, read_card
 from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.opening import open_model
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
 from boutline.pipeline.scoring import Scored, score_footage
@@ -52,36 +50,27 @@ def predict(
     out: Location,
     *,
     backbone: Location | None = None,
+    recipe: Location | None = None,
     scores_table: bool = False,
     machine: Machine | None = None,
     quiet: bool = False,
 ) -> Prediction:
     """Apply a model to footage, and write the results to the folder `out`.
 
-    `backbone` says where the model's own backbone is now. `scores_table` also writes scores.csv.
+    `backbone` says where the model's own backbone is now. `recipe` is for a classifier that was
+    trained elsewhere. `scores_table` also writes scores.csv.
     """
-    loaded, folder = load_model(Path(model)), prediction_folder(Path(out))
-    beside = folder.path / "model"
+    problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
+    folder = prediction_folder(Path(out))
+    recordings = find_recordings(Path(footage), problems.progress)
+    loaded, beside = open_model(model, backbone, recipe, machine), folder.path / "model"
     if (
         (folder.path / "evaluation").is_dir()
         and beside.is_dir()
-        and load_model(beside).card != loaded.card
+        and read_card(beside) != loaded.card
     ):
         raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
-    problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
-    recordings = find_recordings(Path(footage), problems.progress)
-    card, source = loaded.card, loaded.card.backbone
-    weights = (
-        find_weights(str(backbone)) if backbone else find_weights(source.name, source.revision)
-    )
-    if weights.source.fingerprint != source.fingerprint:
-        raise InputError(
-            f"{weights.source.name} is not the backbone that {model} was trained on, so its "
-            f"predictions would mean nothing. Give a true copy of {source.name} with --backbone."
-        )
-    network = Backbone(weights, card.recipe.backbone.skip_last_blocks, machine)
-    encoder = Encoder(network, card.recipe)
-    return predict_with(loaded, encoder, recordings, None, folder, machine, problems, scores_table)
+    return predict_with(loaded, recordings, None, folder, machine, problems, scores_table)
 
 
 def prediction_folder(path: Path) -> OutputFolder:
@@ -91,7 +80,6 @@ def prediction_folder(path: Path) -> OutputFolder:
 
 def predict_with(
     model: Model,
-    encoder: Encoder,
     recordings: Sequence[Recording],
     tested: Report | None,
     folder: OutputFolder,
@@ -102,7 +90,7 @@ def predict_with(
     """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
     card = model.card
     labels = {each.recording: each.truth for each in tested.held_out} if tested else {}
-    scored = score_footage(recordings, encoder, model.head, TokenCache(machine), problems)
+    scored = score_footage(recordings, model.scorer, TokenCache(machine), problems)
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
     bouts = bout_frame(found, scores, card.ethogram.names)
@@ -122,7 +110,7 @@ def predict_with(
             for r in recordings
             if (one := scored.get(r.name))
         ],
-        timelines_lead=_in_sample_caution(card, scored),
+        timelines_lead=in_sample_caution(card, scored),
         method=describe_recipe(card.recipe, card.backbone)
         | {"Bout rule": " ".join(describe_rule(card.rule, card.ethogram))}
         | card.made,
@@ -146,7 +134,9 @@ def predict_with(
     return Prediction(folder.path, bouts, summary, [*report.failures], [*report.notes])
 
 
-def _in_sample_caution(card: Card, scored: Mapping[str, Scored]) -> str:
+def in_sample_caution(card: Card, scored: Mapping[str, Scored]) -> str:
+    if card.trained_on is None:
+        return "What the model was trained on is not known. On that, it looks better than it is."
     known = set(card.trained_on)
     seen = sum(
         any(fingerprint[:FINGERPRINT_LENGTH] in known for fingerprint in one.fingerprints)

@@ -10,11 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.spans import EPSILON_S, Ints, Spans
+from boutline.core.spans import EPSILON_S, Floats, Ints, Spans
 from boutline.models.encoder import Encoder, Stills
-from boutline.video.frames import read_frames
+from boutline.pipeline.footage import Part
+from boutline.video.frames import Frame, read_frames
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import sample_frames
+from boutline.video.sampling import frames_at, sample_frames
 
 BLOCK_STRIDES = 50
 BLOCKS_AHEAD = 3
@@ -31,19 +32,19 @@ def block_numbers(encoder: Encoder, index: VideoIndex, wanted: Spans | None = No
     """Return the blocks that hold a frame, or a frame in or next to the wanted time."""
     shown = ~index.hidden
     if wanted is not None:
-        near = spans.widen(wanted, (encoder.recipe.head.neighbors + 1) * encoder.stride_in(index))
+        near = spans.widen(wanted, encoder.margin * encoder.stride_in(index))
         shown &= near[:, 0].searchsorted(index.ends_s) > near[:, 1].searchsorted(index.starts_s)
     return [int(number) for number in np.unique(_block_at(encoder, index.starts_s[shown]))]
 
 
-def _block_at(encoder: Encoder, times_s: spans.Floats | float) -> Ints:
+def _block_at(encoder: Encoder, times_s: Floats | float) -> Ints:
     return np.asarray((times_s + EPSILON_S) // block_length_s(encoder), dtype=np.int64)
 
 
 def decode_blocks(
     encoder: Encoder, index: VideoIndex, numbers: Sequence[int], *, views: bool
-) -> Iterator[Stills | None]:
-    """Yield the pictures of each block in turn, or None for one with no readable frame."""
+) -> Iterator[Stills]:
+    """Yield the pictures of each block in turn."""
     if not numbers:
         return
     blocks = spans.merge((np.array(numbers)[:, None] + [0, 1]) * block_length_s(encoder))
@@ -55,10 +56,17 @@ def decode_blocks(
     for number in numbers:
         while current and current[0] < number:
             current = next(by_block, None)
-        stills = None
+        stills = Stills()
         for sample in current[1] if current and current[0] == number else ():
-            stills = encoder.take(stills, sample, index if views else None)
+            encoder.take(stills, sample, index if views else None)
         yield stills
+
+
+def frames_of(parts: Sequence[Part], times_s: Floats) -> Iterator[Frame]:
+    """Yield the frames of some of a recording's samples. The times must be in order."""
+    joins = times_s.searchsorted([part.offset_s for part in parts[1:]])
+    for part, own_s in zip(parts, np.split(times_s, joins), strict=True):
+        yield from frames_at(part.index, own_s - part.offset_s)
 
 
 def ahead(items: Generator[Item]) -> Generator[Item]:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from boutline.analysis.figures.losses import draw_losses
+from boutline.analysis.figures.style import as_files, file_names
 from boutline.analysis.report.page import Report, render
-from boutline.core.recipe import Recipe
+from boutline.core.recipe import AnyRecipe, TuningRecipe
 from boutline.core.verdict import Verdict
 from boutline.core.wording import length
 from boutline.formats.scores_file import SCORES_FILE, write_scores
@@ -14,6 +16,7 @@ from boutline.formats.table import write_table
 from boutline.models.weights import Source
 
 RESULT_FILES = ("bouts.csv", "summary.csv", "report.html", SCORES_FILE)
+LOSS_FILES = ("loss.csv", *file_names("loss"))
 
 
 def write_results(folder: Path, bouts: pd.DataFrame, summary: pd.DataFrame, report: Report) -> None:
@@ -25,13 +28,32 @@ def write_results(folder: Path, bouts: pd.DataFrame, summary: pd.DataFrame, repo
     (folder / "report.html").write_text(render(report), encoding="utf-8")
 
 
-def describe_recipe(recipe: Recipe, backbone: Source) -> dict[str, str]:
+def loss_files(losses: pd.DataFrame | None) -> dict[str, bytes | pd.DataFrame]:
+    """Return a training's log and its plot, if it kept one."""
+    if losses is None:
+        return {}
+    return {"loss.csv": losses, **dict(as_files("loss", lambda: draw_losses(losses)))}
+
+
+def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame]) -> None:
+    """Write figures and tables under their names."""
+    for name, content in files.items():
+        if isinstance(content, bytes):
+            (folder / name).write_bytes(content)
+        else:
+            write_table(content, folder / name)
+
+
+def describe_recipe(recipe: AnyRecipe, backbone: Source) -> dict[str, str]:
     """Return the report's lines on the method. A folder's name is given without its path."""
     name = backbone.name if backbone.revision else Path(backbone.name).name
+    if isinstance(recipe, TuningRecipe):
+        context, state = "each judged alone", "fine-tuned"
+    else:
+        context, state = f"with {recipe.head.neighbors} more on each side as context", "frozen"
     return {
-        "Recipe": f"{recipe.name}: a frame every {length(recipe.frames.stride_s)}, with "
-        f"{recipe.head.neighbors} more on each side as context",
-        "Backbone": f"{name}, frozen (fingerprint {backbone.fingerprint[:12]})",
+        "Recipe": f"{recipe.name}: a frame every {length(recipe.frames.stride_s)}, {context}",
+        "Backbone": f"{name} (fingerprint {backbone.fingerprint[:12]}), {state}",
     }
 
 

@@ -10,10 +10,11 @@ from boutline.formats.output_folder import read_manifest
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.evaluate import Evaluation, evaluate_material, evaluation_folder
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import prepare
+from boutline.pipeline.learning import CHECKPOINTS, prepare
 from boutline.pipeline.predict import Prediction, predict_with, prediction_folder
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.train import model_folder, train_material
+from boutline.training.checkpoints import clear_checkpoints
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,17 @@ def run(
     evaluations, models = evaluation_folder(out / "evaluation"), model_folder(out / "model")
     problems = Problems(Progress(quiet=quiet), notes=[*notes])
     material = prepare(
-        footage, labels, settings, ethogram, group_by, machine, problems, to_evaluate=True
+        footage, labels, out, settings, ethogram, group_by, machine, problems, to_evaluate=True
     )
     evaluation, tested = evaluate_material(material, evaluations)
     problems.progress.say(f"Evaluation: {evaluations.path / 'report.html'}")
     if read_manifest(out):
         problems.progress.say(f"The rest of {out} is from an earlier run until this one ends.")
     model = train_material(material, models, evaluation.verdicts)
-    study, encoder = material.study, material.encoder
+    study = material.study
     del material  # The labelled tokens need not stay in memory while the rest is predicted.
     prediction = predict_with(
-        model, encoder, study.recordings, tested, predictions, machine, problems, scores_table
+        model, study.recordings, tested, predictions, machine, problems, scores_table
     )
+    clear_checkpoints(out / CHECKPOINTS)
     return Run(**vars(prediction), evaluation=evaluation, model=models.path)

@@ -11,7 +11,7 @@ from boutline.core.scores import Scores
 from boutline.core.spans import Spans
 from boutline.models.cache import TokenCache, try_block
 from boutline.models.encoder import Encoder, Stills
-from boutline.models.head import Head
+from boutline.models.model import Scorer
 from boutline.models.tokens import Records, shifted
 from boutline.pipeline.footage import Part, Problems, index_parts
 from boutline.pipeline.reading import ahead, block_numbers, decode_blocks
@@ -20,7 +20,7 @@ from boutline.video.container import UnreadableVideoError, claimed_duration_s
 
 @dataclass
 class Scored:
-    """One recording's scores, with its length and the fingerprints of its files."""
+    """One recording's scores, and the files that they are of."""
 
     scores: Scores
     duration_s: float
@@ -31,7 +31,7 @@ class Scored:
 class _Block:
     recording: int
     part: Part
-    content: Records | Stills | None
+    content: Records | Stills
     work: float
 
 
@@ -43,8 +43,7 @@ class _Read:
 
 def score_footage(
     recordings: Sequence[Recording],
-    encoder: Encoder,
-    head: Head,
+    scorer: Scorer,
     cache: TokenCache,
     problems: Problems,
 ) -> dict[str, Scored]:
@@ -52,6 +51,7 @@ def score_footage(
 
     The cache is read but not written: a season of footage would only push the labelled part out.
     """
+    encoder = scorer.encoder
     work = {
         chapter: max(claimed_duration_s(chapter.path), encoder.recipe.frames.stride_s)
         for recording in recordings
@@ -75,7 +75,7 @@ def score_footage(
     ):
         for at, own in groupby(stream, lambda block: block.recording):
             reads: list[_Read] = []
-            scores = head.score(_records(own, encoder, reads, advance))
+            scores = scorer.score(_records(own, encoder, reads, advance))
             for read in reads:
                 problems.compare(read.part, spans.union(*read.readable))
             if len(scores.times_s):
@@ -86,7 +86,7 @@ def score_footage(
 
 def _contents(
     encoder: Encoder, part: Part, numbers: list[int], cache: TokenCache
-) -> Iterator[Records | Stills | None]:
+) -> Iterator[Records | Stills]:
     key = encoder.key(part.index)
     cached = {number for number in numbers if cache.path(key, number).exists()}
     decoded = decode_blocks(
@@ -106,7 +106,7 @@ def _records(
 ) -> Iterator[Records]:
     for block in blocks:
         content = block.content
-        records = encoder.encode(content) if isinstance(content, Stills | None) else content
+        records = encoder.encode(content) if isinstance(content, Stills) else content
         if not reads or reads[-1].part is not block.part:
             reads.append(_Read(block.part))
         reads[-1].readable.append(spans.merge(records["span_s"]))

@@ -12,19 +12,19 @@ from boutline.core.labelling import find_overlap, infer_behaviors, unify_spellin
 from boutline.core.recording import Recording
 from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
-from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
+from boutline.pipeline.footage import Part, Problems, index_parts
 from boutline.pipeline.grouping import groups_by, join_copies
 from boutline.pipeline.placing import (
     Row,
     assign,
     check_behaviors,
-    clips_beside,
     extents_of,
     gather_or_refuse,
     note_unwatched,
     place,
     read_labels,
 )
+from boutline.pipeline.sorted_clips import footage_and_clips
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,7 @@ def load_study(
     problems: Problems,
 ) -> Study:
     """Read and check everything. Checks that need no video come first."""
-    to_predict = find_recordings(footage, problems.progress)
-    recordings = to_predict + clips_beside(to_predict, label_paths, problems.progress)
+    to_predict, recordings = footage_and_clips(footage, label_paths, problems.progress)
     declared = read_ethogram(ethogram_path) if ethogram_path else None
     labels = unify_spelling(read_labels(label_paths), declared)
     behaviors = declared.behaviors if declared else infer_behaviors(labels)

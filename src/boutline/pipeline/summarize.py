@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from boutline.analysis import summary as tables
-from boutline.analysis.figures import FIGURE_FILES, draw_figures
+from boutline.analysis.figures.pooled import FIGURE_FILES, draw_figures
 from boutline.analysis.pooling import pool
 from boutline.analysis.report.page import render_summary
 from boutline.analysis.uncertainty import RESAMPLES

@@ -14,9 +14,10 @@ from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.models.model import FINGERPRINT_LENGTH, MODEL_FILES, Card, Model, save_model
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import Material, prepare
+from boutline.pipeline.learning import CHECKPOINTS, Material, prepare
 from boutline.pipeline.progress import Progress
-from boutline.training.fit import fit
+from boutline.pipeline.results import LOSS_FILES, loss_files, write_files
+from boutline.training.checkpoints import clear_checkpoints
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def train(
     material = prepare(
         footage,
         labels,
+        folder.path,
         settings,
         ethogram,
         group_by,
@@ -56,6 +58,7 @@ def train(
         to_evaluate=False,
     )
     card = train_material(material, folder, {}).card
+    clear_checkpoints(folder.path / CHECKPOINTS)
     problems.progress.say(
         f"Model: {folder.path}. It is untested until you run `boutline evaluate`."
     )
@@ -68,28 +71,27 @@ def train(
 
 def model_folder(path: Path) -> OutputFolder:
     """Check that a model can be written there."""
-    return OutputFolder(path, "a model", MODEL_FILES)
+    return OutputFolder(path, "a model", (*MODEL_FILES, *LOSS_FILES))
 
 
 def train_material(
     material: Material, folder: OutputFolder, verdicts: Mapping[str, Verdict]
 ) -> Model:
-    """Do the work of `train` on tokens that are ready."""
-    encoder, examples = material.encoder, material.examples
-    with material.problems.progress.task("Training on all labels", 1) as advance:
-        head, rule = fit(examples, examples.watched, encoder.recipe, advance)
+    """Do the work of `train` on samples that are ready."""
+    learner = material.learner
+    scorer, rule = learner.train()
     parts = (part for each in material.study.labelled for part in each.parts)
     card = Card(
-        ethogram=examples.ethogram,
-        recipe=encoder.recipe,
-        backbone=encoder.backbone.weights.source,
-        width=encoder.backbone.width,
+        ethogram=material.study.ethogram,
+        recipe=learner.recipe,
+        backbone=learner.source,
         rule=rule,
         verdicts=dict(verdicts),
         made=material.provenance(),
         trained_on=sorted({part.index.fingerprint[:FINGERPRINT_LENGTH] for part in parts}),
     )
-    model = Model(card, head)
+    model = Model(card, scorer)
     with folder.writing() as scratch:
         save_model(model, scratch)
+        write_files(scratch, loss_files(learner.take_losses()))
     return model

@@ -7,22 +7,22 @@ import torch
 
 from boutline.analysis.rule_fitting import fit_rule
 from boutline.core.bouts import Bouts
-from boutline.core.ethogram import LEAST_NONE
-from boutline.core.recipe import Recipe
-from boutline.core.rule import BoutRule, Cut
+from boutline.core.recipe import TokenRecipe
+from boutline.core.rule import BoutRule, fixed_rule
 from boutline.core.spans import Flags
 from boutline.models.classes import Classes
 from boutline.models.head import OPINIONS, Head
-from boutline.training.examples import Examples
 from boutline.training.folds import inner_folds
 from boutline.training.heads import opinions_on, train_head
 from boutline.training.mixing import fit_mix
+from boutline.training.token_examples import TokenExamples
 
 NEVER = -30.0
+BRIEF_SHARE = 0.1
 
 
 def fit(
-    examples: Examples, training: Flags, recipe: Recipe, advance: Callable[[float], None]
+    examples: TokenExamples, training: Flags, recipe: TokenRecipe, advance: Callable[[float], None]
 ) -> tuple[Head, BoutRule]:
     """Train a head, then set its mix and bout rule by cross-validation within `training`.
 
@@ -30,7 +30,7 @@ def fit(
     """
     ethogram, targets = examples.ethogram, examples.targets
     rows = torch.from_numpy(training)
-    classes = Classes(ethogram, exhaustive=bool(targets[rows, -1].mean() < LEAST_NONE))
+    classes = Classes(ethogram, exhaustive=examples.exhaustive(training))
     folds = inner_folds(examples, training)
     unseen = torch.zeros(len(examples), len(OPINIONS), classes.count)
     for held_out in folds:
@@ -52,13 +52,23 @@ def fit(
     bouts = sum(len(own) for truth in truths for own in truth.by_behavior.values())
 
     head = train_head(examples, training, classes, recipe)
-    head.say[:], head.bias[:] = fit_mix(unseen[rows], targets[rows], tested, bouts, classes)
+    brief = _brief(examples, training)
+    head.say[:], head.bias[:] = fit_mix(unseen[rows], targets[rows], tested, brief, bouts, classes)
     head.say[:, folds_with == 0], head.bias[folds_with == 0] = 0, NEVER
     values = head.combine(unseen)
     pairs = [(examples.scores_of(at, values), t) for at, t in zip(recordings, truths, strict=True)]
     if fixed := recipe.bouts.fixed:
-        rule = BoutRule((Cut(**fixed.model_dump()),) * len(ethogram.behaviors), classes.exhaustive)
+        rule = fixed_rule(fixed, ethogram, classes.exhaustive, targets[rows].mean(0).tolist())
     else:
         rule = fit_rule(pairs, ethogram, recipe.bouts.tolerance_s, exhaustive=classes.exhaustive)
     advance(1 / (len(folds) + 1))
     return head, rule
+
+
+def _brief(examples: TokenExamples, training: Flags) -> Flags:
+    """Say which classes often last for a single sample."""
+    reach = examples.around.shape[1] // 2
+    three = examples.around[training, reach - 1 : reach + 2]
+    before, now, after = examples.targets.numpy()[three[training[three].all(axis=1)].T] > 0
+    starts = now & ~before
+    return np.asarray((starts & ~after).sum(axis=0) > BRIEF_SHARE * starts.sum(axis=0))

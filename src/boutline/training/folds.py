@@ -2,23 +2,19 @@
 
 import numpy as np
 
+from boutline.core.recipe import EvaluationSettings
 from boutline.core.spans import Flags, Floats, Ints
 from boutline.training.examples import Examples
 
-MOST_SINGLE_GROUPS = 15
-OUTER_FOLDS = 10
 INNER_FOLDS = 3
 
 
-def outer_fold_count(groups: int) -> int:
-    """Each group is held out alone, until there are so many that this only costs time."""
-    return groups if groups <= MOST_SINGLE_GROUPS else OUTER_FOLDS
-
-
-def outer_folds(examples: Examples) -> list[Flags]:
+def outer_folds(examples: Examples, settings: EvaluationSettings) -> list[Flags]:
     """Return the samples that each fold of an evaluation holds out."""
     group = _kin(examples, examples.watched, 0)
-    return _deal(examples, examples.watched, group, outer_fold_count(group.max() + 1))
+    groups = group.max() + 1
+    folds = groups if groups <= settings.alone_up_to else min(settings.folds, groups)
+    return _deal(examples, examples.watched, group, folds)
 
 
 def inner_folds(examples: Examples, training: Flags) -> list[Flags]:

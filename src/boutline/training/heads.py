@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boutline.core.recipe import HeadSettings, Recipe
+from boutline.core.recipe import HeadSettings, TokenRecipe
 from boutline.core.spans import Flags, Floats, Ints
 from boutline.models.classes import Classes
 from boutline.models.head import Head
 from boutline.models.motion import MotionClassifier
 from boutline.models.tokens import unpack
-from boutline.training.examples import Examples
+from boutline.training.token_examples import TokenExamples
 
 PASSES = 3
 # Views together may outweigh the frames they were made from, but a few views must not.
@@ -25,7 +25,9 @@ CHUNK = 64
 FETCHED = 4096
 
 
-def train_head(examples: Examples, training: Flags, classes: Classes, recipe: Recipe) -> Head:
+def train_head(
+    examples: TokenExamples, training: Flags, classes: Classes, recipe: TokenRecipe
+) -> Head:
     """Return a head whose opinions are trained. How far each counts is fitted afterwards."""
     settings = recipe.head
     samples = np.flatnonzero(training)
@@ -48,12 +50,17 @@ def train_head(examples: Examples, training: Flags, classes: Classes, recipe: Re
             head, examples, draw(np.r_[weights, view_weight * weights[examples.view_of]]), settings
         )
         _train_context(head, examples, draw(weights), settings)
+        moving = weights * (examples.around[:, 0] != examples.around[:, -1])
         for motion in (head.change, head.direction):
-            _train_motion(motion, classes, examples, draw(weights))
+            if moving.any():
+                _train_motion(motion, classes, examples, draw(moving))
+            else:
+                for parameter in motion.classifier.parameters():
+                    nn.init.zeros_(parameter)
     return head.eval()
 
 
-def opinions_on(head: Head, examples: Examples, chosen: Flags) -> Tensor:
+def opinions_on(head: Head, examples: TokenExamples, chosen: Flags) -> Tensor:
     """Return (chosen samples, opinions, classes)."""
     samples = np.flatnonzero(chosen)
     parts = []
@@ -66,12 +73,12 @@ def opinions_on(head: Head, examples: Examples, chosen: Flags) -> Tensor:
 
 
 @torch.no_grad()
-def _pooled(head: Head, examples: Examples, samples: Ints) -> Tensor:
+def _pooled(head: Head, examples: TokenExamples, samples: Ints) -> Tensor:
     chunks = np.array_split(samples, math.ceil(len(samples) / CHUNK))
     return torch.cat([head.look.pool(unpack(examples.records(chunk))) for chunk in chunks])
 
 
-def _train_look(head: Head, examples: Examples, batches: Ints, settings: HeadSettings) -> None:
+def _train_look(head: Head, examples: TokenExamples, batches: Ints, settings: HeadSettings) -> None:
     needed, local = np.unique(batches, return_inverse=True)
     records, local = examples.records(needed), local.reshape(batches.shape)
     sample_of = np.r_[np.arange(len(examples)), examples.view_of]
@@ -86,7 +93,9 @@ def _train_look(head: Head, examples: Examples, batches: Ints, settings: HeadSet
     _descend(head.look, loss, len(batches), settings.learning_rate, settings.weight_decay)
 
 
-def _train_context(head: Head, examples: Examples, batches: Ints, settings: HeadSettings) -> None:
+def _train_context(
+    head: Head, examples: TokenExamples, batches: Ints, settings: HeadSettings
+) -> None:
     drawn, place = np.unique(batches, return_inverse=True)
     needed, local = np.unique(examples.around[drawn], return_inverse=True)
     pooled = _pooled(head, examples, needed)
@@ -104,7 +113,7 @@ def _train_context(head: Head, examples: Examples, batches: Ints, settings: Head
 
 
 def _train_motion(
-    motion: MotionClassifier, classes: Classes, examples: Examples, batches: Ints
+    motion: MotionClassifier, classes: Classes, examples: TokenExamples, batches: Ints
 ) -> None:
     motion.center[0] = examples.change[batches.ravel(), :, 0].mean()
 

@@ -9,22 +9,24 @@ from boutline.core.spans import Flags, Floats
 from boutline.models.classes import Classes
 from boutline.models.head import OPINIONS
 
-# Without evidence, `look` alone decides: it is the only opinion trained on altered views.
-PRIOR_SAY = (1.0, 0.0, 0.0, 0.0)
+# Without evidence, `look` and its `memory` decide: only they were trained on altered views.
+PRIOR_SAY = (0.4, 0.6, 0.0, 0.0, 0.0)
+# A memory would outvote a bout that lasts for one sample.
+BRIEF_PRIOR_SAY = (1.0, 0.0, 0.0, 0.0, 0.0)
 # How far from the prior a weight is expected to lie.
-SAY_SPREAD = (0.5, 0.2, 0.5, 0.3)
+SAY_SPREAD = (0.5, 0.5, 0.2, 0.5, 0.3)
 BIAS_SPREAD = 1.0
 
 
 def fit_mix(
-    opinions: Tensor, targets: Tensor, tested: Flags, bouts: int, classes: Classes
+    opinions: Tensor, targets: Tensor, tested: Flags, brief: Flags, bouts: int, classes: Classes
 ) -> tuple[Tensor, Tensor]:
     """Return each opinion's say in each class, never negative, and each class's bias.
 
     Neighboring samples are near copies, so all of them together weigh as much as the number of
     bouts. Classes that are not `tested` keep the prior.
     """
-    prior = np.outer([*PRIOR_SAY, 0], np.ones(classes.count))
+    prior = np.where(brief, *(np.array([*say, 0])[:, None] for say in (BRIEF_PRIOR_SAY, PRIOR_SAY)))
     usable = targets[:, torch.from_numpy(~tested)].sum(1) == 0
     opinions, targets = opinions[usable], targets[usable]
     best = prior

@@ -1,33 +1,30 @@
 """Cross-validation: each group is predicted by a model that learned nothing from it."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.guessing import Guesser
 from boutline.analysis.tally import HeldOut
-from boutline.core.recipe import Recipe
+from boutline.core.rule import BoutRule
+from boutline.core.spans import Flags
 from boutline.training.examples import Examples
-from boutline.training.fit import fit
-from boutline.training.folds import outer_folds
-from boutline.training.heads import opinions_on
 
 
-def cross_validate(
-    examples: Examples, recipe: Recipe, advance: Callable[[float], None]
+def gather_folds(
+    examples: Examples, folds: Sequence[Flags], tested: Iterable[tuple[Tensor, BoutRule]]
 ) -> list[HeldOut]:
-    """Return every recording's held-out result. `advance` is told each share of the work."""
-    folds, ethogram = outer_folds(examples), examples.ethogram
+    """Return every recording's result, given each fold's held-out scores and its rule."""
+    ethogram = examples.ethogram
     values = torch.zeros(len(examples), len(ethogram.behaviors))
     results = {}
-    for held_out in folds:
-        training = examples.watched & ~held_out
-        head, rule = fit(examples, training, recipe, lambda share: advance(share / len(folds)))
-        values[torch.from_numpy(held_out)] = head.combine(opinions_on(head, examples, held_out))
-        known = [examples.truth[at] for at in np.unique(examples.recording[training])]
-        guesser = Guesser(known, ethogram)
+    for held_out, (own, rule) in zip(folds, tested, strict=True):
+        values[torch.from_numpy(held_out)] = own
+        training = np.unique(examples.recording[examples.watched & ~held_out])
+        guesser = Guesser([examples.truth[at] for at in training], ethogram)
         for at in np.unique(examples.recording[held_out]).tolist():
             recording, truth = examples.recordings[at], examples.truth[at]
             scores = examples.scores_of(at, values)

@@ -1,5 +1,6 @@
 """Opening a video file, and nothing that it points to."""
 
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +14,14 @@ SUFFIXES = frozenset(
     ".3gp .asf .avi .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mkv .mod .mov .mp4 .mpeg .mpg "  # noqa: SIM905
     ".mts .ogg .ogv .tod .ts .vob .webm .wmv".split()
 )
+STILL_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 
 # Left alone, FFmpeg follows playlists and file lists, even ones named .mp4.
 ONLY_THIS_FILE = {
     "format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf,ogg,gif,flv,h264,hevc",
     "protocol_whitelist": "file",
 }
+ONLY_A_PICTURE = {"format_whitelist": "bmp_pipe,jpeg_pipe,png_pipe,tiff_pipe,webp_pipe"}
 
 
 class UnreadableVideoError(InputError):
@@ -29,13 +32,21 @@ class UnreadableVideoError(InputError):
         self.reason = reason
 
 
+def is_still(path: Path) -> bool:
+    """Whether a file is named like a picture."""
+    return path.suffix.lower() in STILL_SUFFIXES
+
+
 def open_video(path: Path) -> InputContainer:
-    """Open a container for reading."""
+    """Open a container for reading. A picture is a video of one frame, which lasts 0.04 s."""
     if not path.is_file():
         raise UnreadableVideoError(path, "there is no such file. Check the path and the drive.")
     if path.stat().st_size == 0:
         raise UnreadableVideoError(path, "the file is empty. Copy it from the card again.")
     try:
+        if is_still(path):
+            # Given a picture's name, FFmpeg would take a % in it for the numbers of a series.
+            return av.open(io.BytesIO(path.read_bytes()), "r", container_options=ONLY_A_PICTURE)
         # In a relative name, FFmpeg would take what precedes a colon for a protocol.
         return av.open(
             str(path.absolute()), metadata_errors="replace", container_options=ONLY_THIS_FILE
@@ -47,6 +58,8 @@ def open_video(path: Path) -> InputContainer:
             "it is not a video in a supported container, or the camera stopped before finishing "
             "it. Copy it from the card again, or leave it out."
         )
+        if is_still(path):
+            reason = "it is not a readable picture. Save it again as JPEG or PNG, or leave it out."
         raise UnreadableVideoError(path, reason) from error
 
 
@@ -59,8 +72,11 @@ def claimed_duration_s(path: Path) -> float:
         return 0.0
 
 
-def find_videos(folder: Path) -> Iterator[Path]:
-    """Yield the videos at any depth, in name order, without hidden files and macOS sidecars."""
+def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:
+    """Yield the videos at any depth, in name order, without hidden files and macOS sidecars.
+
+    With `stills`, pictures come too, except a thumbnail that is named like a video beside it.
+    """
     visited = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
@@ -69,6 +85,8 @@ def find_videos(folder: Path) -> Iterator[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "$")))
-        for name in sorted(files):
-            if Path(name).suffix.lower() in SUFFIXES and not name.startswith("."):
-                yield Path(parent, name)
+        paths = [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
+        videos = [path for path in paths if path.suffix.lower() in SUFFIXES]
+        taken = {name for video in videos for name in (video.stem, video.name)}
+        yield from videos
+        yield from (path for path in paths if stills and is_still(path) and path.stem not in taken)

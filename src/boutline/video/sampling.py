@@ -4,8 +4,12 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from boutline.core.spans import EPSILON_S
-from boutline.video.frames import Frame
+import numpy as np
+
+from boutline.core.spans import EPSILON_S, Floats
+from boutline.video.container import UnreadableVideoError
+from boutline.video.frames import Frame, read_frames
+from boutline.video.index import VideoIndex
 
 
 @dataclass
@@ -45,3 +49,20 @@ def sample_frames(frames: Iterable[Frame], stride_s: float) -> Iterator[Sample]:
             held.frame, on_grid = frame, True
     if held:
         yield held
+
+
+def frames_at(index: VideoIndex, times_s: Floats) -> Iterator[Frame]:
+    """Yield the frame of each sample that was read before. The times must be in order."""
+    if not len(times_s):
+        return
+    starts_s = np.sort(index.starts_s[~index.hidden])
+    wanted_s = starts_s[starts_s.searchsorted(times_s, "right") - 1]
+    frames = read_frames(index, np.column_stack([wanted_s, wanted_s]))
+    frame = next(frames, None)
+    for time_s in times_s:
+        while frame and frame.end_s <= time_s:
+            frame = next(frames, None)
+        if not frame or frame.time_s > time_s:
+            reason = f"its frame at {time_s:.2f} s can no longer be read. Check the drive."
+            raise UnreadableVideoError(index.path, reason)
+        yield frame

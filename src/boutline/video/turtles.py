@@ -1,6 +1,7 @@
 """Drawn footage from a camera on a turtle's shell, with the times of its breaths."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +12,8 @@ from boutline.video.frames import Picture
 WIDTH, HEIGHT = 256, 144
 FRAMES_PER_S = 15
 # One thing happens in each slot of about this length: a breath, or something that resembles one.
-SLOT_S = 5.0
+SLOT_S = 6.0
+EVENTS = ("breath", "surfacing", "several breaths", "low breath", "nod", "low nod")
 
 Field = NDArray[np.float32]
 
@@ -21,9 +23,12 @@ class Turtle:
 
     A breath is the head held above the surface. The animal also surfaces without lifting its
     head, and lifts its head under water, so neither sky nor posture alone gives a breath away.
+    It takes several breaths in one surfacing. Waves wash over the lens, breath or no breath, so
+    that only the frames around them can tell. In a low breath the camera stays under water, and
+    only the head breaks the surface; in a low nod the head falls short.
     """
 
-    def __init__(self, seed: int, length_s: float) -> None:
+    def __init__(self, seed: int, length_s: float, events: Sequence[str] = EVENTS) -> None:
         self.random = random = np.random.default_rng(seed)
         self.length_s = length_s
         blue, green = np.array([0.05, 0.33, 0.58]), np.array([0.2, 0.45, 0.33])
@@ -36,14 +41,28 @@ class Turtle:
         self.specks = random.random((60, 2))
 
         slots = max(int(length_s / SLOT_S), 1)
-        kinds = np.resize(["breath", "surfacing", "breath", "nod", "surfacing", "any"], slots)
-        kinds[kinds == "any"] = random.choice(["breath", "nod"], (kinds == "any").sum())
-        random.shuffle(kinds)
-        middles_s = (np.arange(slots) + random.uniform(0.4, 0.6, slots)) * length_s / slots
-        lifts = middles_s[:, None] + random.uniform(0.3, 0.5, (slots, 1)) * [-1, 1]
-        rises = lifts + random.uniform(0.5, 1.0, (slots, 2)) * [-1, 1]
-        self.breaths = lifts[kinds == "breath"].round(2)
-        self._lifts, self._rises = lifts[kinds != "surfacing"], rises[kinds != "nod"]
+        kinds = random.permutation(np.resize(np.roll(events, seed), slots))
+        middles_s = (np.arange(slots) + random.uniform(0.45, 0.55, slots)) * length_s / slots
+        self._script(kinds.tolist(), middles_s)
+
+    def _script(self, kinds: Sequence[str], middles_s: spans.Floats) -> None:
+        random = self.random
+        breaths, lifts, rises, lows, shallows, washes = (list[Any]() for _ in range(6))
+        for kind, middle_s in zip(kinds, middles_s, strict=True):
+            count = random.integers(2, 4) if kind == "several breaths" else 1
+            steps_s = random.uniform([0.45, 0.6], [0.7, 1.0], (count, 2)).cumsum().reshape(-1, 2)
+            own = (steps_s + middle_s - (steps_s[0, 0] + steps_s[-1, 1]) / 2).round(2)
+            around = [own[0, 0] - random.uniform(0.5, 0.9), own[-1, 1] + random.uniform(0.5, 0.9)]
+            breaths += list(own) if "breath" in kind else []
+            lifts += list(own) if kind != "surfacing" else []
+            if kind != "nod":
+                {"low breath": lows, "low nod": shallows}.get(kind, rises).append(around)
+            if count > 1 or kind == "surfacing":
+                washed_s = own[random.integers(count)].mean()
+                washes.append([washed_s - 0.08, washed_s + 0.08])
+        self.breaths, self._lifts, self._rises, self._lows, self._shallows, self._washes = map(
+            spans.as_spans, (breaths, lifts, rises, lows, shallows, washes)
+        )
 
     def film(self) -> Iterator[Picture]:
         """Yield every frame."""
@@ -52,27 +71,43 @@ class Turtle:
         for number in range(round(self.length_s * FRAMES_PER_S)):
             time_s = (number + 0.5) / FRAMES_PER_S
             rise, lift = _level(self._rises, time_s, 0.7), _level(self._lifts, time_s, 0.2)
+            low = _level(self._lows, time_s, 0.7) + 0.55 * _level(self._shallows, time_s, 0.7)
             wave = 0.018 * np.sin(9 * x + 4 * time_s) + 0.008 * np.sin(23 * x - 7 * time_s)
-            depth = y - (0.62 * rise - 0.2 + float(self.roll) * x + wave)
-            image = self._sea(x, y, depth, time_s)
-            self._add_animal(image, x, y, depth, time_s, lift)
+            depth = y - (0.62 * rise + 0.55 * low - 0.2 + float(self.roll) * x + wave)
+            image = self._sea(x, y, depth, time_s, from_below=low > 0)
+            self._add_animal(image, x, y, depth, time_s, lift, from_below=low > 0)
+            if _level(self._washes, time_s, 0.01) > 0.5:
+                foam = np.sin(31 * x + 9 * np.sin(7 * y + time_s)) * np.sin(27 * y + 40 * time_s)
+                image = (0.5 + 0.5 * self.water + 0.12 * foam[..., None]).astype(np.float32)
             image *= self.light * (1 + 0.08 * np.sin(0.5 * time_s + self.phase[0]))
             image += 0.015 * self.random.standard_normal((HEIGHT, WIDTH, 1), np.float32)
             yield (255 * image.clip(0, 1)).astype(np.uint8)
 
-    def _sea(self, x: Field, y: Field, depth: Field, time_s: float) -> Field:
+    def _sea(self, x: Field, y: Field, depth: Field, time_s: float, *, from_below: bool) -> Field:
         rays = np.sin(7 * x / (y + 1.2) + time_s) * np.sin(17 * x / (y + 1.2) - 0.6 * time_s)
         glow = 1.35 - 0.7 * depth + 0.15 * rays * (1 - y)
         image: Field = glow[..., None] * self.water.astype(np.float32)
         drift = (self.specks + time_s * np.array([0.06, 0.01])) % 1 * [HEIGHT, WIDTH]
         image[tuple(drift.astype(int).T)] += 0.25
+        if from_below:
+            ripples = np.sin(45 * depth + 3 * np.sin(8 * x + 3 * time_s))
+            _paint(image, -depth * HEIGHT / 6, 1.5 * self.water + 0.08, 1 + 0.18 * ripples)
+            return image
         cloud = np.sin(4 * x + 0.2 * time_s + float(self.phase[1])) * np.sin(14 * y + 3 * x)
         _paint(image, -depth * HEIGHT, self.sky, 1 + 0.07 * cloud)
         _paint(image, 0.8 - np.abs(depth) * HEIGHT / 2, (0.92, 0.96, 0.97))
         return image
 
     def _add_animal(
-        self, image: Field, x: Field, y: Field, depth: Field, time_s: float, lift: float
+        self,
+        image: Field,
+        x: Field,
+        y: Field,
+        depth: Field,
+        time_s: float,
+        lift: float,
+        *,
+        from_below: bool,
     ) -> None:
         def oval(at_x: float, at_y: float, wide: float, tall: float) -> Field:
             across, down = (x - float(at_x)) / float(wide), (y - float(at_y)) / float(tall)
@@ -88,19 +123,19 @@ class Turtle:
             _paint(animal, flipper, 0.8 * self.skin)
         neck = oval((head_x + self.aside) / 2, (head_y + 1) / 2, 0.1 * size, (1.1 - head_y) / 2)
         _paint(animal, neck, 1.15 * self.skin, 1 + np.sin(90 * y) / 12)
-        _paint(
-            animal, oval(head_x, head_y, 0.135 * size, 0.15 * size), self.skin, 1 + 0.25 * scales
-        )
+        head = oval(head_x, head_y, 0.135 * size, 0.15 * size)
+        _paint(animal, head, self.skin, 1 + 0.25 * scales)
         for side in (-1, 1):
             _paint(
                 animal, oval(head_x + 0.105 * size * side, head_y - 0.05, 0.016, 0.025), (0, 0, 0)
             )
         plates = np.abs(np.sin(9 * (x - float(self.aside))) + np.sin(22 * y)).clip(0, 0.5)
         _paint(animal, oval(self.aside, 1.17, 0.6 * size, 0.32), 0.7 * self.skin, 0.6 + plates)
-        # Under water, some of the sea shows through the animal.
-        image += (1 - float(self.murk) * (depth > 0))[..., None].astype(np.float32) * (
-            animal - image
-        )
+        # Under water, some of the sea shows through the animal. From there, the surface hides it.
+        shown = np.where(depth > 0, 1 - self.murk, 0.15 if from_below else 1).astype(np.float32)
+        image += shown[..., None] * (animal - image)
+        if from_below:
+            _paint(image, np.minimum(head + 6, 2.5 - np.abs(depth) * HEIGHT), (0.85, 0.92, 0.93))
 
 
 def _level(bouts: spans.Spans, time_s: float, ramp_s: float) -> float:
@@ -110,7 +145,10 @@ def _level(bouts: spans.Spans, time_s: float, ramp_s: float) -> float:
 
 
 def _paint(
-    image: Field, inside: Field, color: ArrayLike, shade: NDArray[np.floating] | None = None
+    image: Field,
+    inside: NDArray[np.floating],
+    color: ArrayLike,
+    shade: NDArray[np.floating] | None = None,
 ) -> None:
     """Lay on a color where `inside`, a distance in pixels, is positive, with a soft edge."""
     where = inside > 0

@@ -48,6 +48,8 @@ class Report:
     evaluation: str | None = None
     metrics: Metrics | None = None
     held_out: Sequence[HeldOut] = field(default=())
+    over_recordings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    figures: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def render(report: Report) -> str:
@@ -59,6 +61,7 @@ def render(report: Report) -> str:
         report.failures,
         report=report,
         overall_names=OVERALL,
+        figures=_embedded(report.figures),
         totals=None if report.summary is None else _totals(report.summary),
         **_two_sided(("scored", "predicted"), report.ethogram, report.timelines, report.held_out),
     )
@@ -110,9 +113,21 @@ def render_summary(
         pooled=pooled,
         most_rows=MOST_ROWS,
         transitions=transitions.groupby(["from", "to"])["count"].sum().unstack(fill_value=0),
-        figures={n: b64encode(svg).decode() for n, svg in figures.items() if n.endswith(".svg")},
+        figures=_embedded(figures),
         methods=methods,
     )
+
+
+def render_explanation(
+    kinds: Mapping[str, tuple[str, int]],
+    sheets: Mapping[str, bytes],
+    remarks: Sequence[str],
+    notes: Sequence[str],
+    failures: Sequence[str],
+) -> str:
+    """Return the page of attention maps. `kinds` gives each sheet's file and count of bouts."""
+    values = {"kinds": kinds, "sheets": _embedded(sheets), "remarks": remarks}
+    return _fill("explanation.html", "Where the model looks", notes, failures, **values)
 
 
 def _fill(
@@ -129,6 +144,10 @@ def _fill(
     environment.filters.update(counted=counted, span=length, figure=_figure)
     page = environment.get_template(template)
     return page.render(title=title, notes=notes, failures=failures, **values)
+
+
+def _embedded(figures: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: b64encode(one).decode() for name, one in figures.items() if name[-4:] != ".pdf"}
 
 
 def _figure(value: float, form: str | None = None) -> str:

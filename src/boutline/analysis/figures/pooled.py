@@ -1,13 +1,13 @@
 """Pooled numbers as figures for a paper."""
 
 from collections.abc import Iterator
-from io import BytesIO
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from boutline.analysis.figures.style import as_files, file_names
 from boutline.analysis.report.page import COLORS
 
 AXES = {
@@ -16,10 +16,7 @@ AXES = {
     "mean_duration_s": ("durations", "Mean duration (s)", 1),
     "mean_interval_s": ("intervals", "Mean interval between bouts (s)", 1),
 }
-FORMATS = ("svg", "pdf")
-FIGURE_FILES = [f"{stem}.{suffix}" for stem, _, _ in AXES.values() for suffix in FORMATS]
-# Names stay text that can be edited, and a $ in one is no formula.
-STYLE = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42, "font.size": 9}
+FIGURE_FILES = file_names(*(stem for stem, _, _ in AXES.values()))
 
 
 def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
@@ -29,11 +26,7 @@ def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
     shown = next((s for s in strata[1:2] if s["value"].nunique() <= len(COLORS)), strata[0])
     for column, (stem, label, scale) in AXES.items():
         if len(known := shown.dropna(subset=column)):
-            with rc_context(STYLE):  # type: ignore[arg-type]
-                figure = _dots(known, column, label, scale)
-                for suffix in FORMATS:
-                    figure.savefig(content := BytesIO(), format=suffix, bbox_inches="tight")
-                    yield f"{stem}.{suffix}", content.getvalue()
+            yield from as_files(stem, partial(_dots, known, column, label, scale))
 
 
 def _dots(rows: pd.DataFrame, column: str, label: str, scale: float) -> Figure:
@@ -48,10 +41,7 @@ def _dots(rows: pd.DataFrame, column: str, label: str, scale: float) -> Figure:
         dots += axes.plot(scale * own[column], y, "o", color=color, markersize=4.5, clip_on=False)
     axes.set_yticks(np.arange(len(lanes)), list(lanes))
     axes.set(xlabel=label, xlim=(0, None), ylim=(len(lanes) - 0.5, -0.5))
-    axes.spines[["top", "right"]].set_visible(False)
     if title := rows["by"].iloc[0]:
         names = [str(value) for value, _ in series]
-        axes.legend(
-            dots, names, title=title, frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-        )
+        axes.legend(dots, names, title=title, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

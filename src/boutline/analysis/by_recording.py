@@ -1,0 +1,93 @@
+"""Agreement one recording at a time, as the turtle paper reports it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from boutline.analysis.tally import Compared, tally_behaviors
+from boutline.analysis.uncertainty import ratio, reported
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.ethogram import Ethogram
+from boutline.core.spans import Spans
+
+SHARES = ("accuracy", "precision", "recall", "f1")
+INTERVAL_COLUMNS = ["recording", "behavior", "start_s", "scored_s", "predicted_s"]
+
+
+def by_recording(pairs: Sequence[Compared], ethogram: Ethogram, tolerance_s: float) -> pd.DataFrame:
+    """Return a row for each recording and behavior. A point event's figures count events."""
+    tallies = [tally_behaviors(one.truth, one.found, ethogram, tolerance_s) for one in pairs]
+    count = len(ethogram.names)
+    sums = {
+        name: np.concatenate([np.broadcast_to(one[name], count) for one in tallies])
+        for name in tallies[0]
+    }
+    lasts = np.tile([behavior.kind == "state" for behavior in ethogram.behaviors], len(pairs))
+    hit, true, found = (
+        np.where(lasts, sums[time], sums[events])
+        for time, events in (("shared_s", "matched"), ("true_s", "true"), ("found_s", "found"))
+    )
+    if_state = np.where(lasts, 1, np.nan)
+    columns = {
+        "recording": np.repeat([one.recording for one in pairs], count),
+        "group": np.repeat([one.group for one in pairs], count),
+        "behavior": ethogram.names * len(pairs),
+        "accuracy": if_state * (1 - ratio(true + found - 2 * hit, sums["observed_s"])),
+        "precision": ratio(hit, found),
+        "recall": ratio(hit, true),
+        "f1": ratio(2 * hit, true + found),
+        "scored_bouts": sums["true"].astype(int),
+        "predicted_bouts": sums["found"].astype(int),
+        "observed_s": sums["observed_s"],
+        "scored_s": if_state * true,
+        "predicted_s": if_state * found,
+        "shared_s": if_state * hit,
+    }
+    return pd.DataFrame(columns).round(4)
+
+
+def over_recordings(table: pd.DataFrame) -> dict[str, dict[str, object]]:
+    """Return each behavior's means and ranges, which leave out what is undefined, and counts."""
+    result: dict[str, dict[str, object]] = {}
+    for name, rows in table.groupby("behavior", sort=False):
+        excess = rows["predicted_bouts"] - rows["scored_bouts"]
+        result[str(name)] = {
+            share: {how: reported(rows[share].agg(how)) for how in ("mean", "min", "max")}
+            for share in SHARES
+        } | {
+            "exact": int((excess == 0).sum()),
+            "over": int((excess > 0).sum()),
+            "under": int((excess < 0).sum()),
+            "count_error": reported(ratio(excess.abs().sum(), rows["scored_bouts"].sum())),
+        }
+    return result
+
+
+def paired_intervals(pairs: Sequence[Compared], behaviors: Sequence[str]) -> pd.DataFrame:
+    """Pair each scored interval between bouts with the predicted one that overlaps it most.
+
+    A missed bout makes the predicted interval longer, and a false one shorter. It is empty where
+    no interval between two predicted bouts overlaps.
+    """
+    rows = []
+    for one in pairs:
+        for name in behaviors:
+            true, found = _intervals(one.truth, name), _intervals(one.found, name)
+            i, j = spans.pairs_between(
+                found[:, 1].searchsorted(true[:, 0], "right"), found[:, 0].searchsorted(true[:, 1])
+            )
+            shared_s = np.minimum(true[i, 1], found[j, 1]) - np.maximum(true[i, 0], found[j, 0])
+            best = {i[at]: found[j[at], 1] - found[j[at], 0] for at in shared_s.argsort()}
+            rows += [
+                (one.recording, name, start_s, end_s - start_s, best.get(at, np.nan))
+                for at, (start_s, end_s) in enumerate(true)
+            ]
+    return pd.DataFrame(rows, columns=INTERVAL_COLUMNS).round(3)
+
+
+def _intervals(bouts: Bouts, name: str) -> Spans:
+    own = bouts.of(name)
+    stretch = spans.locate(bouts.observed, own[:, 0], closed=True)
+    return spans.as_spans(own.ravel()[1:-1]).compress(np.diff(stretch) == 0, axis=0)

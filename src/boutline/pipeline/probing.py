@@ -1,0 +1,58 @@
+"""Learning by the method "cached tokens": a head is trained on a frozen backbone."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+from torch import Tensor
+
+from boutline.core.machine import Machine
+from boutline.core.recipe import TokenRecipe
+from boutline.core.rule import BoutRule
+from boutline.core.spans import Flags
+from boutline.models.backbone import Backbone
+from boutline.models.head import check_width
+from boutline.models.probe import Probe
+from boutline.models.token_encoder import TokenEncoder
+from boutline.models.weights import find_weights
+from boutline.pipeline.encoding import encode_study
+from boutline.pipeline.footage import Problems
+from boutline.pipeline.study import Study
+from boutline.training.fit import fit
+from boutline.training.heads import opinions_on
+from boutline.training.token_examples import TokenExamples
+
+
+class Prober:
+    """The backbone runs once, on whatever is not cached. `recipe` is the one that was used."""
+
+    def __init__(
+        self, study: Study, recipe: TokenRecipe, machine: Machine, problems: Problems
+    ) -> None:
+        weights = find_weights(recipe.backbone.name)
+        backbone = Backbone(weights, recipe.backbone.skip_last_blocks, machine)
+        check_width(backbone.width, recipe)
+        encoded, self._encoder = encode_study(
+            study, TokenEncoder(backbone, recipe), machine, problems
+        )
+        self._progress = problems.progress
+        self.recipe, self.source = self._encoder.recipe, weights.source
+        self.frames_run = backbone.frames_run
+        self.examples = TokenExamples(encoded, study.ethogram, self.recipe)
+
+    def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
+        """Yield the scores that each fold's samples get from the others, and the rule."""
+        examples = self.examples
+        with self._progress.task("Testing on held-out groups", len(folds)) as advance:
+            for held_out in folds:
+                head, rule = fit(examples, examples.watched & ~held_out, self.recipe, advance)
+                yield head.combine(opinions_on(head, examples, held_out)), rule
+
+    def train(self) -> tuple[Probe, BoutRule]:
+        """Learn from all the labels."""
+        with self._progress.task("Training on all labels", 1) as advance:
+            head, rule = fit(self.examples, self.examples.watched, self.recipe, advance)
+        return Probe(self._encoder, head), rule
+
+    def take_losses(self) -> pd.DataFrame | None:
+        """A head's parts train for seconds each, and keep no log."""
+        return None

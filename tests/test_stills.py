@@ -1,0 +1,61 @@
+"""Still frames, sorted into a folder for each behavior, as labels."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import boutline
+import scenes
+from boutline.video.frames import read_frames
+from boutline.video.index import index_video
+from scenes import bouts_of
+
+SCRIPT = [("feed", 1, 2.5)]
+
+
+@pytest.fixture(scope="module")
+def footage(tmp_path_factory):
+    return scenes.make_study(tmp_path_factory.mktemp("stills"), lambda _: SCRIPT, length_s=4)[0]
+
+
+def sort_frames(footage, folder, pattern):
+    for video in sorted(footage.iterdir()):
+        for number, frame in enumerate(read_frames(index_video(video))):
+            behavior = "feed" if 10 <= number < 25 else "other"
+            path = folder / behavior / pattern.format(video=video.stem, number=number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(frame.picture(64, 48)).save(path)
+    return folder
+
+
+@pytest.mark.parametrize("pattern", ["{video}/{number}.PNG", "{video}_frame%d_{number}.jpg"])
+@pytest.mark.parametrize("kind", ["recipe", "tuning_recipe"])
+def test_stills_train_and_are_held_out_by_video(footage, tmp_path, machine, request, kind, pattern):
+    frames = sort_frames(footage, tmp_path / "frames", pattern)
+    recipe = request.getfixturevalue(kind)
+    run = boutline.run(footage, frames, tmp_path / "out", recipe=recipe, machine=machine)
+    assert set(run.evaluation.summary.group) == {"v0.mp4", "v1.mp4", "v2.mp4"}
+    assert bouts_of(run.bouts, "v1.mp4", "feed") == pytest.approx(np.array([[1, 2.5]]), abs=0.15)
+    assert not [note for note in run.notes if "--stride" in note]
+
+
+def test_stills_from_unknown_videos_train_but_cannot_be_tested(footage, tmp_path, options):
+    frames = sort_frames(footage, tmp_path / "frames", "x{number}{video}.png")
+    with pytest.raises(boutline.InputError, match="which video 120 still frames came from"):
+        boutline.evaluate(frames, frames, tmp_path / "out", **options)
+    (frames / "feed/torn.jpg").write_bytes(b"\xff\xd8 and no more")
+    trained = boutline.train(frames, frames, tmp_path / "model", **options)
+    assert [failure.startswith("feed/torn.jpg") for failure in trained.failures] == [True]
+    found = boutline.predict(trained.model, footage, tmp_path / "p", machine=options["machine"])
+    assert len(bouts_of(found.bouts, "v0.mp4", "feed")) == 1
+
+
+def test_a_photograph_is_turned_upright(tmp_path):
+    picture = np.zeros((32, 48, 3), np.uint8)
+    picture[:, :8] = 255
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(picture).save(tmp_path / "turned.jpg", exif=exif)
+    [frame] = read_frames(index_video(tmp_path / "turned.jpg"))
+    assert frame.size == (32, 48)
+    assert frame.picture(32, 48)[:6].min() > 200
