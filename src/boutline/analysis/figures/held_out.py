@@ -78,7 +78,7 @@ def _trace(axes: Axes, held_out: Sequence[HeldOut], name: str, column: int) -> N
     for bouts, level, shade in ((one.truth, 1.32, "#1d2730"), (one.found, 1.12, color)):
         own = spans.restrict(bouts.of(name), window)
         axes.broken_barh([(a, b - a) for a, b in own], (level, 0.12), color=shade, linewidth=0.6)
-    axes.set_yticks([0, 0.5, 1, 1.18, 1.38], ["0", "score", "1", "predicted", "scored"])
+    axes.set_yticks([0, 0.5, 1, 1.18, 1.38], ["0", "score 0.5", "1", "predicted", "scored"])
     axes.set(xlim=window[0], ylim=(-0.04, 1.5))
     axes.set_title(f"{name}, in {one.recording}", fontsize=9, loc="left")
 
