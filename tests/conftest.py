@@ -26,6 +26,14 @@ learning_rate = 0.01
 weight_decay = 0.05
 dropout = 0.1
 """
+SMALL_CLIPS = """
+base = "{base}"
+backbone.name = '{backbone}'
+frames.stride_s = 0.4
+clips.side = 16
+augment = {{ draws = 1, least_area = 0.5 }}
+training = {{ epochs = {epochs}, batch = 4, learning_rate = 0.01, attention_heads = 2 }}
+"""
 SMALL_TUNING = """
 base = "turtle-vit"
 backbone.name = '{backbone}'
@@ -71,6 +79,7 @@ def classifiers(tmp_path_factory):
     torch.manual_seed(0)
     torch.set_num_threads(1)
     vit = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    vit["initializer_range"] = 0.1
     configs = {
         "vit": t.ViTConfig(**vit, num_hidden_layers=2, patch_size=8, image_size=32, num_labels=3),
         "resnet": t.ResNetConfig(
@@ -82,6 +91,41 @@ def classifiers(tmp_path_factory):
         t.AutoModelForImageClassification.from_config(config).save_pretrained(folders[kind])
         (folders[kind] / "preprocessor_config.json").write_text('{"size": 32}')
     return folders
+
+
+@pytest.fixture(scope="session")
+def vjepa(tmp_path_factory):
+    """A V-JEPA 2 with random weights, saved as on the hub."""
+    import torch
+    from transformers import VJEPA2Config, VJEPA2Model
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    folder = tmp_path_factory.mktemp("vjepa")
+    sizes = {"hidden_size": 64, "num_attention_heads": 2, "num_hidden_layers": 2, "patch_size": 8}
+    config = VJEPA2Config(**sizes, pred_hidden_size=24, pred_num_hidden_layers=1, crop_size=64)
+    VJEPA2Model(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def motion_recipe(vjepa, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "moving.toml"
+    small = SMALL_RECIPE.format(backbone=vjepa).replace("patches = 48", "patches = 16")
+    path.write_text(f'base = "motion"{small}', encoding="utf-8")
+    return path
+
+
+@pytest.fixture(scope="session")
+def clip_recipe(vjepa, tmp_path_factory):
+    """Makes a small copy of one of the ape paper's recipes."""
+
+    def make(base, epochs=8):
+        path = tmp_path_factory.mktemp("recipe") / "clips.toml"
+        path.write_text(SMALL_CLIPS.format(base=base, backbone=vjepa, epochs=epochs))
+        return path
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.matching import count_matches
 from boutline.analysis.metrics import measure
 from boutline.analysis.rule_fitting import fit_rule
-from boutline.analysis.summary import summarize, whole_pictures
+from boutline.analysis.summary import as_records, summarize
 from boutline.analysis.tally import HeldOut
 from boutline.analysis.trust import judge
 from boutline.analysis.uncertainty import Resampler
@@ -121,8 +121,8 @@ def test_the_fitted_rule_mends_flicker_and_leaves_clean_scores_alone():
 
 def test_summary_worked_by_hand():
     own = spans.as_spans([[20, 30], [50, 60], [200, 210]])
-    bouts = {"r": Bouts(spans.as_spans([[10, 100], [200, 290]]), {"a": own})}
-    table = summarize(whole_pictures([Recording(name, (), "g") for name in "rs"], bouts), THREE)
+    bouts = {("r", ""): Bouts(spans.as_spans([[10, 100], [200, 290]]), {"a": own})}
+    table = summarize(as_records([Recording(name, (), "g") for name in "rs"], bouts), THREE)
     columns = ["observed_s", "bouts", "rate_per_hour", "mean_duration_s", "mean_interval_s"]
     assert table.loc[0, columns].tolist() == [180, 3, 60, 10, 20]
     assert table.loc[0, ["latency_s", "censored_bouts"]].tolist() == [10, 1]

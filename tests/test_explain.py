@@ -10,8 +10,8 @@ import boutline
 import scenes
 from boutline.models.attention import GRAD_CAM, HEAD, ROLLOUT, attention_map
 from boutline.models.model import load_model
-from boutline.video.frames import read_frames
 from boutline.video.index import index_video
+from boutline.video.sampling import Feed
 
 
 def test_bouts_are_sorted_into_hits_false_alarms_and_misses(done, tmp_path, command):
@@ -56,8 +56,9 @@ def test_the_map_is_brightest_where_the_behavior_is(
         (wide / "preprocessor_config.json").write_text(f'{{"size": {64 if kind != "vit" else 32}}}')
     chosen = {"recipe": tuning_recipe, "backbone": wide} if kind else {"recipe": recipe}
     folder = boutline.train(*study, tmp_path / "model", machine=machine, **chosen).model
-    frame = list(read_frames(index_video(study[0] / "v0.mp4")))[20]
-    weights, said = attention_map(load_model(folder, machine).scorer, frame, 0)
+    feed = Feed(index_video(study[0] / "v0.mp4"), None)
+    looked = attention_map(load_model(folder, machine).scorer, feed, 2.05, 0)
+    weights, said = looked.weights, looked.method
     row, column = torch.unravel_index(weights.argmax(), weights.shape)
     assert said == method
     # The disc's middle is at 12 of 64 across, and halfway down.

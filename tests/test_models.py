@@ -11,7 +11,7 @@ from boutline import InputError, Machine
 from boutline.core import spans
 from boutline.formats.settings import read_recipe
 from boutline.models.attentive import AttentiveClassifier
-from boutline.models.backbone import Backbone
+from boutline.models.backbone import open_backbone
 from boutline.models.device import choose_device
 from boutline.models.model import load_model
 from boutline.models.motion import measure_change
@@ -21,28 +21,29 @@ from boutline.models.weights import find_weights
 from boutline.pipeline.reading import ahead, block_numbers, decode_blocks
 from boutline.video.frames import read_frames
 from boutline.video.index import index_video
-from boutline.video.sampling import sample_frames
+from boutline.video.sampling import Feed, sample_frames
 
 
-def test_the_head_has_the_papers_size():
-    assert sum(p.numel() for p in AttentiveClassifier(1024, 16, 9).parameters()) == 4_208_649
-
-
-def test_the_folded_head_equals_plain_cross_attention():
+@pytest.mark.parametrize("whole_block", [False, True])
+def test_the_folded_head_equals_plain_cross_attention(whole_block):
     torch.manual_seed(0)
-    head, tokens = AttentiveClassifier(32, 4, 3).double(), torch.randn(5, 11, 32).double()
+    head = AttentiveClassifier(32, 4, 3, whole_block=whole_block).double()
+    tokens = torch.randn(5, 11, 32).double()
     for parameter in head.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     query, key, value = (
         layer(inputs).view(5, -1, 4, 8).transpose(1, 2)
         for layer, inputs in (
             (head.query, head.token.expand(5, 1, 32)),
-            (head.key, tokens),
-            (head.value, tokens),
+            (head.key, head.norm(tokens)),
+            (head.value, head.norm(tokens)),
         )
     )
     attended = torch.nn.functional.scaled_dot_product_attention(query, key, value)
-    results = head(tokens), head.classifier(head.output(attended.flatten(1)))
+    pooled = head.output(attended.flatten(1))
+    if whole_block:
+        pooled = head.token + pooled + head.mlp(head.token + pooled)
+    results = head(tokens), head.classifier(pooled)
     torch.testing.assert_close(*results)
     parameters = list(head.parameters())
     torch.testing.assert_close(
@@ -62,7 +63,7 @@ def test_tokens_are_those_of_transformers_at_the_last_block_kept(kind, tmp_path,
     whole.save_pretrained(tmp_path)
     (tmp_path / "preprocessor_config.json").write_text('{"image_mean": [0.5], "image_std": [0.25]}')
     pixels = torch.rand(2, 3, 16, 40)
-    first, patches = Backbone(find_weights(str(tmp_path)), 1, machine)(pixels)
+    first, patches = open_backbone(find_weights(str(tmp_path)), 1, machine)(pixels)
     extra = {"interpolate_pos_encoding": True} if kind == "ViT" else {}
     states = whole((pixels - 0.5) / 0.25, output_hidden_states=True, **extra).hidden_states
     expected = whole.layernorm(states[2])
@@ -77,7 +78,7 @@ def test_a_backbone_that_lacks_weights_is_refused_not_filled_at_random(backbone,
     config.num_hidden_layers = 8
     config.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="lacks the weights"):
-        Backbone(find_weights(str(tmp_path)), 2, machine)(torch.rand(1, 3, 16, 16))
+        open_backbone(find_weights(str(tmp_path)), 2, machine)(torch.rand(1, 3, 16, 16))
 
 
 @pytest.mark.parametrize(("has", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
@@ -132,10 +133,10 @@ def test_samples_stand_for_exactly_the_readable_time(cameras, stride_s):
 
 def test_a_block_is_the_same_whichever_others_are_decoded(cameras, recipe, backbone, machine):
     folder, truths = cameras
-    network = Backbone(find_weights(str(backbone)), 2, machine)
+    network = open_backbone(find_weights(str(backbone)), 2, machine)
     encoder = TokenEncoder(network, read_recipe(recipe, stride_s=0.045))
     for name in (n for n, truth in truths.items() if truth["outcome"] in ("ok", "partial")):
-        index = index_video(folder / name)
+        index = Feed(index_video(folder / name), None)
         numbers = block_numbers(encoder, index)
         together = decode_blocks(encoder, index, numbers, views=False)
         for number, stills in zip(numbers, together, strict=True):
@@ -163,10 +164,12 @@ def test_scores_do_not_depend_on_where_blocks_end(head_and_records, cuts):
 
 
 def test_tokens_are_named_by_content_and_settings(done, backbone, recipe, machine):
-    network = Backbone(find_weights(str(backbone)), 2, machine)
+    network = open_backbone(find_weights(str(backbone)), 2, machine)
     encoder = TokenEncoder(network, read_recipe(recipe))
-    first, second = (index_video(done.footage / name) for name in ("v0.mp4", "v1.mp4"))
-    assert encoder.key(first) == encoder.key(replace(first, path=second.path))
+    first, second = (Feed(index_video(done.footage / name), None) for name in ("v0.mp4", "v1.mp4"))
+    assert encoder.key(first) == encoder.key(
+        Feed(replace(first.index, path=second.index.path), None)
+    )
     assert encoder.key(first) != encoder.key(second)
     assert encoder.key(first) != TokenEncoder(network, read_recipe(recipe, stride_s=0.1)).key(first)
 

@@ -33,7 +33,7 @@ def load(footage, tmp_path):
         labels = scenes.write_labels(tmp_path / "labels.csv", rows)
         problems = Problems(Progress())
         declared = tmp_path / "ethogram.toml" if ethogram else None
-        return load_study(footage, [labels], declared, group_by, problems), problems
+        return load_study(footage, [labels], declared, None, group_by, problems), problems
 
     return call
 

@@ -15,6 +15,9 @@ from safetensors.torch import load_file
 import boutline
 import scenes
 from boutline.formats.settings import read_recipe
+from boutline.models.encoder import as_pixels
+from boutline.models.network import normalize
+from boutline.pipeline.opening import open_model
 from boutline.training import tuning
 from scenes import bouts_of
 
@@ -54,7 +57,7 @@ def test_a_whole_network_is_trained_saved_and_applied(study, tmp_path, tuned, cl
     before, after = (load_file(f / "model.safetensors") for f in (classifiers[kind], run.model))
     assert all(not torch.equal(after[name], before[name]) for name in before if "bias" not in name)
     losses = pd.read_csv(run.model / "loss.csv")
-    assert (losses.frames.max(), losses.epoch.max()) == (2 * 75, 4)
+    assert (losses.samples.max(), losses.epoch.max()) == (2 * 75, 4)
     assert losses.loss.iloc[-1] < losses.loss.iloc[0] / 2
     assert pd.read_csv(run.folder / "evaluation/loss.csv").training.nunique() == 3
     assert (run.model / "loss.svg").exists()
@@ -135,14 +138,14 @@ def test_a_stopped_run_goes_on_to_the_same_end(study, tmp_path, tuned, classifie
 def test_a_classifier_from_elsewhere_predicts_as_it_is(study, tmp_path, tuned, command):
     ours = boutline.run(*study, tmp_path / "out", **tuned)
     network = transformers.AutoModelForImageClassification.from_pretrained(ours.model)
-    network.config.id2label = {0: "Breathing", 1: "not_breathing"}
+    network.config.id2label = {0: "Breathing", 1: "under"}
     network.save_pretrained(tmp_path / "theirs")
     shutil.copy(ours.model / "preprocessor_config.json", tmp_path / "theirs")
     said = command("predict", tmp_path / "theirs", study[0], "-o", tmp_path / "p")
     assert said.ok, said.err
     found = pd.read_csv(tmp_path / "p/bouts.csv")
     assert bouts_of(found, "v1.mp4", "Breathing") == grown(feeding(1))
-    assert len(bouts_of(found, "v1.mp4", "not_breathing")) == 3
+    assert len(bouts_of(found, "v1.mp4", "under")) == 3
     assert "trained on is not known" in (tmp_path / "p/report.html").read_text(encoding="utf-8")
 
 
@@ -162,3 +165,24 @@ def test_what_is_no_usable_classifier_is_refused(study, tmp_path, backbone, clas
     ).save_pretrained(tmp_path / "bert")
     options = "--recipe", "turtle-vit", "--backbone", tmp_path / "bert"
     assert "Give an image model" in command("train", *study, "-o", tmp_path / "m", *options).err
+
+
+@pytest.mark.parametrize("kind", ["ViT", "MobileViT"])
+def test_colors_reach_a_foreign_classifier_as_transformers_gives_them(tmp_path, machine, kind):
+    sizes = {
+        "ViT": {"hidden_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1},
+        "MobileViT": {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7},
+    }
+    config = getattr(transformers, f"{kind}Config")(image_size=64, **sizes[kind])
+    transformers.AutoModelForImageClassification.from_config(config).save_pretrained(tmp_path)
+    ours = open_model(tmp_path, None, None, machine, tracked=False).scorer
+    picture = np.full((64, 64, 3), (200, 90, 10), np.uint8)
+    theirs = getattr(transformers, f"{kind}ImageProcessorPil")()(picture, return_tensors="pt")
+    expected = theirs.pixel_values[0, :, 99, 99]
+    torch.testing.assert_close(normalize(as_pixels([picture]), ours.weights)[0, :, 0, 0], expected)
+
+    ours.save(tmp_path / "saved")
+    picture[:, :6] = 0
+    again = transformers.AutoImageProcessor.from_pretrained(tmp_path / "saved")
+    pixels = again(picture, return_tensors="pt").pixel_values
+    torch.testing.assert_close(normalize(as_pixels([picture]), ours.weights), pixels)

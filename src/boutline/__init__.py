@@ -7,41 +7,53 @@ if TYPE_CHECKING:
     from boutline.core.errors import InputError
     from boutline.core.machine import Machine
     from boutline.formats.scores_file import read_scores
+    from boutline.pipeline.benchmark import Benchmark, benchmark
     from boutline.pipeline.bouts import bouts
     from boutline.pipeline.compare import Comparison, compare
     from boutline.pipeline.demo import demo
     from boutline.pipeline.evaluate import Evaluation, evaluate
     from boutline.pipeline.explain import Explanation, explain
+    from boutline.pipeline.overlay import Overlay, overlay
     from boutline.pipeline.predict import Prediction, predict
     from boutline.pipeline.run import Run, run
     from boutline.pipeline.scan import scan
     from boutline.pipeline.summarize import Summary, summarize
+    from boutline.pipeline.track import Tracking, track
     from boutline.pipeline.train import Training, train
 
 __all__ = [
+    "Benchmark",
     "Comparison",
     "Evaluation",
     "Explanation",
     "InputError",
     "Machine",
+    "Overlay",
     "Prediction",
     "Run",
     "Summary",
+    "Tracking",
     "Training",
+    "benchmark",
     "bouts",
     "compare",
     "demo",
     "evaluate",
     "explain",
+    "overlay",
     "predict",
     "read_scores",
     "run",
     "scan",
     "summarize",
+    "track",
     "train",
 ]
 
 _HOMES = {
+    "Benchmark": "pipeline.benchmark",
+    "Overlay": "pipeline.overlay",
+    "Tracking": "pipeline.track",
     "Comparison": "pipeline.compare",
     "Summary": "pipeline.summarize",
     "Evaluation": "pipeline.evaluate",

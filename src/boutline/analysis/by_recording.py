@@ -6,19 +6,27 @@ import numpy as np
 import pandas as pd
 
 from boutline.analysis.tally import Compared, tally_behaviors
-from boutline.analysis.uncertainty import ratio, reported
+from boutline.analysis.uncertainty import Sums, ratio, reported
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Ethogram
 from boutline.core.spans import Spans
 
 SHARES = ("accuracy", "precision", "recall", "f1")
-INTERVAL_COLUMNS = ["recording", "behavior", "start_s", "scored_s", "predicted_s"]
+INTERVAL_COLUMNS = ["recording", "subject", "behavior", "start_s", "scored_s", "predicted_s"]
 
 
 def by_recording(pairs: Sequence[Compared], ethogram: Ethogram, tolerance_s: float) -> pd.DataFrame:
-    """Return a row for each recording and behavior. A point event's figures count events."""
-    tallies = [tally_behaviors(one.truth, one.found, ethogram, tolerance_s) for one in pairs]
+    """Return a row for each recording and behavior. A point event's figures count events.
+
+    The still frames of a group share its rows, which have no counts.
+    """
+    rows: dict[object, tuple[Compared, Sums]] = {}
+    for one in pairs:
+        own = tally_behaviors(one.truth, one.found, ethogram, tolerance_s)
+        first, before = rows.get(key := one.group if one.still else one.key, (one, {}))
+        rows[key] = first, {name: before.get(name, 0) + own[name] for name in own}
+    pairs, tallies = [one for one, _ in rows.values()], [own for _, own in rows.values()]
     count = len(ethogram.names)
     sums = {
         name: np.concatenate([np.broadcast_to(one[name], count) for one in tallies])
@@ -29,17 +37,21 @@ def by_recording(pairs: Sequence[Compared], ethogram: Ethogram, tolerance_s: flo
         np.where(lasts, sums[time], sums[events])
         for time, events in (("shared_s", "matched"), ("true_s", "true"), ("found_s", "found"))
     )
+    if_video = np.repeat([np.nan if one.still else 1 for one in pairs], count)
     if_state = np.where(lasts, 1, np.nan)
     columns = {
-        "recording": np.repeat([one.recording for one in pairs], count),
+        "recording": np.repeat(
+            [f"stills of {p.group}" if p.still else p.recording for p in pairs], count
+        ),
+        "subject": np.repeat([one.subject for one in pairs], count),
         "group": np.repeat([one.group for one in pairs], count),
         "behavior": ethogram.names * len(pairs),
         "accuracy": if_state * (1 - ratio(true + found - 2 * hit, sums["observed_s"])),
         "precision": ratio(hit, found),
         "recall": ratio(hit, true),
         "f1": ratio(2 * hit, true + found),
-        "scored_bouts": sums["true"].astype(int),
-        "predicted_bouts": sums["found"].astype(int),
+        "scored_bouts": pd.array(if_video * sums["true"], "Int64"),
+        "predicted_bouts": pd.array(if_video * sums["found"], "Int64"),
         "observed_s": sums["observed_s"],
         "scored_s": if_state * true,
         "predicted_s": if_state * found,
@@ -81,7 +93,7 @@ def paired_intervals(pairs: Sequence[Compared], behaviors: Sequence[str]) -> pd.
             shared_s = np.minimum(true[i, 1], found[j, 1]) - np.maximum(true[i, 0], found[j, 0])
             best = {i[at]: found[j[at], 1] - found[j[at], 0] for at in shared_s.argsort()}
             rows += [
-                (one.recording, name, start_s, end_s - start_s, best.get(at, np.nan))
+                (*one.key, name, start_s, end_s - start_s, best.get(at, np.nan))
                 for at, (start_s, end_s) in enumerate(true)
             ]
     return pd.DataFrame(rows, columns=INTERVAL_COLUMNS).round(3)

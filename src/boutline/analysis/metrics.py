@@ -1,6 +1,6 @@
 """How well held-out predictions agree with the labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,8 @@ from boutline.analysis.uncertainty import (
 from boutline.core import spans
 from boutline.core.ethogram import LEAST_NONE, NOTHING, Ethogram, Kind
 from boutline.core.spans import Floats
+
+EVENT_SUMS = ("true", "found", "matched", "miscounted")
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,15 @@ def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float)
     place = {group: at for at, group in enumerate(groups)}
     member = np.array([place[each.group] for each in held_out])
 
-    sums = sum_by_group([tally(e.truth, e.found, ethogram, tolerance_s) for e in held_out], member)
-    guessed = sum_by_group(
-        [tally_behaviors(e.truth, e.guess, ethogram, tolerance_s) for e in held_out], member
-    )
+    def summed(tallies: Iterable[Sums]) -> dict[str, Floats]:
+        with_events = [
+            {**one, **{f"event_{name}": one[name] * (not each.still) for name in EVENT_SUMS}}
+            for one, each in zip(tallies, held_out, strict=True)
+        ]
+        return sum_by_group(with_events, member)
+
+    sums = summed(tally(e.truth, e.found, ethogram, tolerance_s) for e in held_out)
+    guessed = summed(tally_behaviors(e.truth, e.guess, ethogram, tolerance_s) for e in held_out)
     for column, behavior in enumerate(ethogram.behaviors):
         ranks = ranked_counts(
             np.concatenate([each.scores.values[:, column] for each in held_out], dtype=float),
@@ -146,14 +153,19 @@ def _overall_figures(
         columns = range(len(ethogram.behaviors))
         return mean_of_known(np.stack([average_precision(s[f"ranks {c}"]) for c in columns], -1))
 
-    return figures | {
-        "mean_ap": (mean_ap, bouts),
-        "event_f1": (
-            lambda s: ratio(2 * s["matched"].sum(-1), (s["true"] + s["found"]).sum(-1)),
-            bouts,
-        ),
-        "count_error": (lambda s: ratio(s["miscounted"].sum(-1), s["true"].sum(-1)), bouts),
-    }
+    figures["mean_ap"] = mean_ap, bouts
+    if events := float(totals["event_true"].sum()):
+        figures["event_f1"] = (
+            lambda s: ratio(
+                2 * s["event_matched"].sum(-1), (s["event_true"] + s["event_found"]).sum(-1)
+            ),
+            events,
+        )
+        figures["count_error"] = (
+            lambda s: ratio(s["event_miscounted"].sum(-1), s["event_true"].sum(-1)),
+            events,
+        )
+    return figures
 
 
 def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetrics:
@@ -165,13 +177,13 @@ def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetric
         return sampler.estimate(
             lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom))[..., column],
             np.mean([total(name.removesuffix("_s")) for name in bottom], dtype=float),
-            unbounded=top == "miscounted",
+            unbounded=top == "event_miscounted",
         )
 
     def three(hit: str, true: str, found: str) -> list[Estimate]:
         return [share(hit, found), share(hit, true), share(hit, true, found)]
 
-    events = three("matched", "true", "found")
+    events = three("event_matched", "event_true", "event_found")
     precision, recall, f1 = events
     if kind == "state":
         # Over time, the best F1 without video comes from saying that the behavior never stops.
@@ -186,8 +198,8 @@ def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetric
     return BehaviorMetrics(
         kind=kind,
         groups=int((sampler.by_group["true"][:, column] > 0).sum()),
-        true_bouts=int(total("true")),
-        predicted_bouts=int(total("found")),
+        true_bouts=int(total("event_true")),
+        predicted_bouts=int(total("event_found")),
         true_s=round(total("true_s"), 3) if kind == "state" else 0.0,
         predicted_s=round(total("found_s"), 3) if kind == "state" else 0.0,
         precision=precision,
@@ -197,5 +209,5 @@ def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetric
         event_precision=events[0],
         event_recall=events[1],
         event_f1=events[2],
-        count_error=share("miscounted", "true"),
+        count_error=share("event_miscounted", "event_true"),
     )

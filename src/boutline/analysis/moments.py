@@ -10,6 +10,7 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.scores import Scores
 from boutline.core.spans import Flags, Spans
+from boutline.core.tracks import Key
 
 HITS, FALSE_ALARMS, MISSES, PREDICTED = KINDS = ("hits", "false alarms", "misses", "predicted")
 
@@ -21,12 +22,13 @@ class Moment:
     kind: str
     behavior: str
     recording: str
+    subject: str
     time_s: float
     score: float
 
 
 def moments_in(
-    recording: str, scores: Scores, found: Bouts, truth: Bouts | None, tolerance_s: float
+    key: Key, scores: Scores, found: Bouts, truth: Bouts | None, tolerance_s: float
 ) -> Iterator[Moment]:
     """Yield one for each bout: its highest score, or the middle of a bout that was missed.
 
@@ -48,7 +50,7 @@ def moments_in(
                     row = low + np.abs(scores.times_s[low : last + 1] - bout.mean()).argmin()
                 else:
                     row = first + values[first:last].argmax()
-                yield Moment(kind, name, recording, float(scores.times_s[row]), float(values[row]))
+                yield Moment(kind, name, *key, float(scores.times_s[row]), float(values[row]))
 
 
 def _near(bouts: Spans, others: Spans, tolerance_s: float) -> Flags:

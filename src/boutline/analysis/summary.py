@@ -1,6 +1,6 @@
 """The biological numbers of each recording and subject."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -14,6 +14,7 @@ from boutline.core.bouts import Bouts, Record
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.recording import Recording
 from boutline.core.spans import Flags, Floats, Ints
+from boutline.core.tracks import Key
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,17 @@ class Course:
         return cls(own[:, 0], own[:, 1] - own[:, 0], stretch, waits_s, censored)
 
 
-def whole_pictures(recordings: Sequence[Recording], bouts: Mapping[str, Bouts]) -> list[Record]:
-    """Return a record for each recording. One without bouts was not observed at all."""
-    unseen = Bouts(spans.as_spans(), {})
-    return [Record(recording, "", bouts.get(recording.name, unseen)) for recording in recordings]
+def as_records(recordings: Sequence[Recording], bouts: Mapping[Key, Bouts]) -> list[Record]:
+    """Return a record for each subject. A recording without any was not observed at all."""
+    subjects: dict[str, dict[str, Bouts]] = defaultdict(dict)
+    for (name, subject), own in bouts.items():
+        subjects[name][subject] = own
+    unseen = {"": Bouts(spans.as_spans(), {})}
+    return [
+        Record(recording, subject, own)
+        for name, recording in {each.name: each for each in recordings}.items()
+        for subject, own in subjects.get(name, unseen).items()
+    ]
 
 
 def summarize(records: Sequence[Record], ethogram: Ethogram) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Sums that say how far one recording's predictions agree with its labels. They add over groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.scores import Scores
 from boutline.core.spans import Floats, Spans
+from boutline.core.tracks import Key
 
 # For measures over time, an instant stands for this long on each side.
 POINT_REACH_S = 0.25
@@ -18,12 +19,19 @@ WHOLE_CLIP = 0.95
 
 @dataclass(frozen=True)
 class Compared:
-    """Two accounts of the same observed time."""
+    """Two accounts of the same observed time. A `still` frame tests no count."""
 
     recording: str
     group: str
     truth: Bouts
     found: Bouts
+    subject: str = field(default="", kw_only=True)
+    still: bool = field(default=False, kw_only=True)
+
+    @property
+    def key(self) -> Key:
+        """Whose bouts these are."""
+        return self.recording, self.subject
 
 
 @dataclass(frozen=True)

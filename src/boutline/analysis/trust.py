@@ -23,6 +23,8 @@ def judge(metrics: BehaviorMetrics, *, ungrouped: bool = False) -> Verdict:
             f"Not tested: it was scored in {where}, so no model could learn it from one group "
             "and be checked on another. Score it in more groups.",
         )
+    if not metrics.true_bouts:
+        return _judge_stills(metrics)
     found = round((metrics.event_recall.value or 0) * metrics.true_bouts)
     noun = "event" if metrics.kind == "point" else "bout"
     facts = (
@@ -62,6 +64,17 @@ def judge(metrics: BehaviorMetrics, *, ungrouped: bool = False) -> Verdict:
     else:
         advice = f"Useful for finding {noun}s, but check them before you report numbers."
     return Verdict("check", f"{advice} {facts}")
+
+
+def _judge_stills(metrics: BehaviorMetrics) -> Verdict:
+    facts = (
+        f"On still frames it never saw, the model found {metrics.recall.value or 0:.0%} of those "
+        f"that show it, and {metrics.precision.value or 0:.0%} of those it named were right."
+    )
+    if not _level(metrics.f1):
+        return Verdict("poor", f"Do not use these numbers unchecked. {facts}")
+    advice = "Counts and time budgets were not tested: that takes some scored video."
+    return Verdict("unsure", f"{advice} {facts}")
 
 
 def _level(f1: Estimate) -> int:

@@ -14,7 +14,7 @@ import boutline
 from boutline.cli import options as o
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
-from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.core.recipe import DEFAULT_DETECTOR, DEFAULT_RECIPE, DETECTION_STRIDE_S
 from boutline.core.wording import counted, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -43,6 +43,7 @@ def run(
     recipe: o.Recipe = DEFAULT_RECIPE,
     group_by: o.GroupBy = "group",
     ethogram: o.Ethogram = None,
+    tracks: o.Tracks = None,
     stride: o.Stride = None,
     backbone: o.Backbone = None,
     scores_table: o.ScoresTable = False,
@@ -55,7 +56,7 @@ def run(
     """The main job: evaluate, train, predict all the footage, and report."""
     result = boutline.run(
         footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
-        backbone=backbone, stride_s=stride, scores_table=scores_table,
+        tracks=tracks, backbone=backbone, stride_s=stride, scores_table=scores_table,
         machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
@@ -99,6 +100,7 @@ def _add_learning_command(name: str, summary: str) -> None:
         recipe: o.Recipe = DEFAULT_RECIPE,
         group_by: o.GroupBy = "group",
         ethogram: o.Ethogram = None,
+        tracks: o.Tracks = None,
         stride: o.Stride = None,
         backbone: o.Backbone = None,
         device: o.Device = "auto",
@@ -109,7 +111,7 @@ def _add_learning_command(name: str, summary: str) -> None:
     ) -> None:
         result = getattr(boutline, name)(
             footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
-            backbone=backbone, stride_s=stride,
+            tracks=tracks, backbone=backbone, stride_s=stride,
             machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
         )  # fmt: skip
         _finish(result.failures)
@@ -124,6 +126,7 @@ def predict(
     model: o.Model,
     footage: o.Footage,
     out: o.Out,
+    tracks: o.Tracks = None,
     backbone: o.Backbone = None,
     recipe: o.ClassifierRecipe = None,
     scores_table: o.ScoresTable = False,
@@ -134,8 +137,8 @@ def predict(
 ) -> None:
     """Apply a model to footage: bouts, a summary and a report."""
     result = boutline.predict(
-        model, footage, out, backbone=backbone, recipe=recipe, scores_table=scores_table,
-        machine=Machine(device, precision, cache), quiet=quiet,
+        model, footage, out, tracks=tracks, backbone=backbone, recipe=recipe,
+        scores_table=scores_table, machine=Machine(device, precision, cache), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
 
@@ -149,6 +152,7 @@ def explain(
         list[Path] | None,
         typer.Option("--labels", metavar="LABELS", help="Sort into hits, false alarms and misses."),
     ] = None,
+    tracks: o.Tracks = None,
     backbone: o.Backbone = None,
     recipe: o.ClassifierRecipe = None,
     device: o.Device = "auto",
@@ -158,10 +162,69 @@ def explain(
 ) -> None:
     """Show where a model looks, on contact sheets of its bouts."""
     result = boutline.explain(
-        model, footage, out, labels=labels or (), backbone=backbone, recipe=recipe,
+        model, footage, out, labels=labels or (), tracks=tracks, backbone=backbone, recipe=recipe,
         machine=Machine(device, precision, cache), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
+
+
+@app.command()
+def track(
+    footage: o.Footage,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The tracks table to write.")],
+    prompt: Annotated[
+        str | None, typer.Option(help='What to look for, as in "deer.fox". The default is apes.')
+    ] = None,
+    detector: Annotated[str, typer.Option(help=o.DETECTOR)] = DEFAULT_DETECTOR,
+    threshold: Annotated[float | None, typer.Option(help="The least score of a box.")] = None,
+    stride: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The time between the frames looked at.")
+    ] = DETECTION_STRIDE_S,
+    preview: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also write videos with the boxes.")
+    ] = None,
+    device: o.Device = "auto",
+    quiet: o.Quiet = False,
+) -> None:
+    """Find animals and follow them, for --tracks."""
+    result = boutline.track(
+        footage, out, detector=detector, prompt=prompt, threshold=threshold, stride_s=stride,
+        preview=preview, machine=Machine(device), quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
+
+
+@app.command()
+def overlay(
+    footage: o.Footage,
+    out: o.Out,
+    bouts: Annotated[
+        list[Path] | None, typer.Option("--bouts", help="A model's or a person's bouts.")
+    ] = None,
+    tracks: Annotated[Path | None, typer.Option(help="A table of each animal's boxes.")] = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write videos with each animal's box, name and behavior drawn on them."""
+    _finish(boutline.overlay(footage, out, bouts=bouts or (), tracks=tracks, quiet=quiet).failures)
+
+
+@app.command()
+def benchmark(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="panaf500 or chimpact.")],
+    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Its folder, as downloaded.")],
+    out: o.Out,
+    recipe: Annotated[str | None, typer.Option(help="In place of the recipe of that name.")] = None,
+    backbone: o.Backbone = None,
+    detector: Annotated[str | None, typer.Option(help=f"Also measure this. {o.DETECTOR}")] = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    quiet: o.Quiet = False,
+) -> None:
+    """Run the ape paper's protocol on one of its data sets."""
+    boutline.benchmark(
+        name, dataset, out, recipe=recipe, backbone=backbone, detector=detector,
+        machine=Machine(device, precision), quiet=quiet,
+    )  # fmt: skip
 
 
 @app.command()

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from boutline.core import machine
 
 LEARNING, COMPUTER = "Learning", "Computer"
+DETECTOR = "A detector's folder, or its name on the Hugging Face hub."
 
 Footage = Annotated[
     Path,
@@ -58,6 +59,9 @@ Ethogram = Annotated[
     Path | None,
     Option(help="A TOML file that declares the behaviors.", rich_help_panel=LEARNING),
 ]
+Tracks = Annotated[
+    Path | None, Option(help="A table of each animal's boxes, to judge animals one by one.")
+]
 Stride = Annotated[
     float | None,
     Option(
@@ -68,7 +72,7 @@ Stride = Annotated[
 ]
 Backbone = Annotated[
     str | None,
-    Option(help="The backbone's folder, or its name on the Hugging Face hub."),
+    Option(help="The backbone's folder or name on the Hugging Face hub, or a V-JEPA 1 file."),
 ]
 
 Device = Annotated[

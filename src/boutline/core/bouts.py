@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from boutline.core import spans
 from boutline.core.recording import Recording
 from boutline.core.spans import Spans
+from boutline.core.tracks import title
 
 
 @dataclass(frozen=True)
@@ -55,4 +56,4 @@ class Record:
     @property
     def name(self) -> str:
         """Tell it from the others, for people."""
-        return f"{self.recording.name}: {self.subject}" if self.subject else self.recording.name
+        return title((self.recording.name, self.subject))

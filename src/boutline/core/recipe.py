@@ -2,11 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 DEFAULT_RECIPE = "quick"
 # The stride and bout rule of a classifier that was trained elsewhere.
 CLASSIFIER_RECIPE = "turtle-vit"
+DEFAULT_DETECTOR = "IDEA-Research/grounding-dino-base"
+DETECTION_STRIDE_S = 0.5
 
 
 class _Section(BaseModel):
@@ -20,9 +22,24 @@ class Stride(_Section):
 
 
 class FrameSettings(Stride):
-    """And how closely."""
+    """And how closely. `auto` lists the settings that wait to be chosen for the study."""
 
     patches: Annotated[int, Field(ge=4, le=4096)]
+    auto: tuple[Literal["stride_s", "patches"], ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_auto_aside(cls, values: object) -> object:
+        stand_ins = {"stride_s": 1, "patches": 4}
+        if isinstance(values, dict) and (auto := [k for k in stand_ins if values.get(k) == "auto"]):
+            return values | {key: stand_ins[key] for key in auto} | {"auto": auto}
+        return values
+
+
+class TrackSettings(_Section):
+    """How much is seen around a tracked animal."""
+
+    grow: Annotated[float, Field(ge=0.25, le=10)]
 
 
 class BackboneName(_Section):
@@ -55,6 +72,7 @@ class HeadSettings(_Section):
     """The part that is trained."""
 
     attention_heads: Annotated[int, Field(ge=1)]
+    whole_block: bool
     neighbors: Annotated[int, Field(ge=1, le=25)]
     least_steps: Annotated[int, Field(ge=1, le=5000)]
     most_steps: Annotated[int, Field(ge=1, le=5000)]
@@ -65,17 +83,45 @@ class HeadSettings(_Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
 
 
-class TuningSettings(_Section):
-    """How a whole classifier is trained."""
-
+class _Descent(_Section):
     epochs: Annotated[int, Field(ge=1, le=1000)]
     batch: Annotated[int, Field(ge=2, le=4096)]
     learning_rate: Annotated[float, Field(gt=0, le=1)]
     weight_decay: Annotated[float, Field(ge=0, le=100)]
     clip_norm: Annotated[float, Field(gt=0)]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class TuningSettings(_Descent):
+    """How a whole classifier is trained."""
+
     mirror: bool
     most_frames: Annotated[int, Field(ge=2, le=10**7)]
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class ClipSettings(_Section):
+    """Which frames make a clip, and which part of them is seen."""
+
+    frame_step: Annotated[int, Field(ge=1, le=64)]
+    side: Annotated[int, Field(ge=16, le=1024)]
+    box: Literal["union", "middle"]
+    view: Literal["center", "whole"]
+
+
+class AugmentSettings(_Section):
+    """How a clip is altered each time that it is trained on."""
+
+    draws: Annotated[int, Field(ge=0, le=16)]
+    magnitude: Annotated[float, Field(ge=0, le=10)]
+    least_area: Annotated[float, Field(gt=0, le=1)]
+    erase: Annotated[float, Field(ge=0, le=1)]
+
+
+class ClipTrainingSettings(_Descent):
+    """How an attentive classifier is trained on clips."""
+
+    attention_heads: Annotated[int, Field(ge=1)]
+    whole_block: bool
 
 
 class FixedRule(_Section):
@@ -99,7 +145,7 @@ class BoutSettings(_Section):
 
 
 class FixedBoutSettings(BoutSettings):
-    """Fitting a rule takes several trainings, which fine-tuning cannot afford."""
+    """Fitting a rule takes several trainings, which training from pixels cannot afford."""
 
     fixed: FixedRule
 
@@ -116,6 +162,7 @@ class Recipe(_Section):
 
     name: str
     frames: Stride
+    tracks: TrackSettings
     backbone: BackboneName
     bouts: BoutSettings
     evaluation: EvaluationSettings
@@ -139,4 +186,14 @@ class TuningRecipe(Recipe):
     bouts: FixedBoutSettings
 
 
-AnyRecipe = Annotated[TokenRecipe | TuningRecipe, Field(discriminator="method")]
+class ClipRecipe(Recipe):
+    """An attentive classifier on a frozen video model, trained from pixels."""
+
+    method: Literal["augmented clips"]
+    clips: ClipSettings
+    augment: AugmentSettings
+    training: ClipTrainingSettings
+    bouts: FixedBoutSettings
+
+
+AnyRecipe = Annotated[TokenRecipe | TuningRecipe | ClipRecipe, Field(discriminator="method")]

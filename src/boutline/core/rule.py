@@ -51,7 +51,7 @@ def fixed_rule(
     """
 
     def plain(name: str) -> str:
-        return name_key(name.replace("_", " ").replace("-", " "))
+        return "".join(filter(str.isalnum, name_key(name)))
 
     rivals = ethogram.contest if exhaustive else []
     named = [c for n in fixed.background for c in rivals if plain(ethogram.names[c]) == plain(n)]

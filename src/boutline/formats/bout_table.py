@@ -10,6 +10,7 @@ from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED
 from boutline.core.scores import Scores
+from boutline.core.tracks import Key
 from boutline.formats.table import Row, Table, read_table
 from boutline.formats.times import decimal_mark, parse_seconds
 
@@ -60,21 +61,23 @@ def _label(table: Table, row: Row, mark: str | None) -> Label:
 
 
 def bout_frame(
-    bouts: Mapping[str, Bouts], scores: Mapping[str, Scores], behaviors: list[str]
+    bouts: Mapping[Key, Bouts], scores: Mapping[Key, Scores], behaviors: list[str]
 ) -> pd.DataFrame:
     """Lay out predicted bouts, each with its mean score, after their `observed` rows."""
-    rows: list[tuple[str, str, float, float, float | None]] = []
+    rows: list[tuple[str, str, float, float, float | None, str]] = []
     slack_s = spans.as_spans([-spans.EPSILON_S, spans.EPSILON_S])
-    for name, found in bouts.items():
-        rows += [(name, OBSERVED, start, end, None) for start, end in found.observed]
-        times_s, values = scores[name].times_s, scores[name].values
+    for (name, subject), found in bouts.items():
+        rows += [(name, OBSERVED, start, end, None, subject) for start, end in found.observed]
+        times_s, values = scores[name, subject].times_s, scores[name, subject].values
         own = []
         for column, behavior in enumerate(behaviors):
             edges = times_s.searchsorted(found.of(behavior) + slack_s)
             for (start, end), (first, last) in zip(found.of(behavior), edges, strict=True):
                 # A bout between two samples takes the score of both.
                 rows_in = slice(first, last) if last > first else slice(max(first - 1, 0), last + 1)
-                own.append((name, behavior, start, end, float(values[rows_in, column].mean())))
+                score = float(values[rows_in, column].mean())
+                own.append((name, behavior, start, end, score, subject))
         rows += sorted(own, key=lambda row: row[2])
-    frame = pd.DataFrame(rows, columns=[*REQUIRED, "score"]).astype({"score": float})
+    frame = pd.DataFrame(rows, columns=[*REQUIRED, "score", "subject"]).astype({"score": float})
+    frame = frame if any(subject for _, subject in bouts) else frame.drop(columns="subject")
     return frame.round(3).assign(source="model")

@@ -20,13 +20,7 @@ class OutputFolder:
 
     def __init__(self, path: Path, holds: str, names: Sequence[str]) -> None:
         self.path, self.holds, self.names = path, holds, names
-        nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-        try:
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise InputError(
-                f"Cannot write in {nearest} ({error.strerror}). Give another folder with -o."
-            ) from error
+        check_writable(path)
         refuse_all(self._obstacles())
 
     def _obstacles(self) -> list[str]:
@@ -76,6 +70,17 @@ class OutputFolder:
             except PermissionError:
                 return [f"{path} is read-only or open in another program, so it was left alone."]
         return []
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a folder that cannot be made or written in."""
+    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {nearest} ({error.strerror}). Give another folder with -o."
+        ) from error
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:

@@ -11,17 +11,19 @@ from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.scores import Scores
+from boutline.core.tracks import Key
 from boutline.formats.output_folder import read_manifest
 
 SCORES_FILE = "scores.npz"
 
 
-def write_scores(scores: Mapping[str, Scores], ethogram: Ethogram, folder: Path) -> None:
+def write_scores(scores: Mapping[Key, Scores], ethogram: Ethogram, folder: Path) -> None:
     """Lay the recordings end to end, with how many rows and observed spans each has."""
     every, behaviors = scores.values(), ethogram.names
     np.savez_compressed(
         folder / SCORES_FILE,
-        recordings=np.array(list(scores), dtype=str),
+        recordings=np.array([name for name, _ in scores], dtype=str),
+        subjects=np.array([subject for _, subject in scores], dtype=str),
         behaviors=np.array(behaviors, dtype=str),
         kinds=np.array([behavior.kind for behavior in ethogram.behaviors], dtype=str),
         exclusive=ethogram.exclusive,
@@ -35,7 +37,7 @@ def write_scores(scores: Mapping[str, Scores], ethogram: Ethogram, folder: Path)
     )
 
 
-def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[str, Scores]]:
+def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[Key, Scores]]:
     """Return what `write_scores` was given."""
     read_manifest(folder)
     try:
@@ -46,9 +48,8 @@ def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[str, Scores]]:
                 np.split(stored[name], stored[counts].cumsum())
                 for name, counts in (("times_s", "rows"), ("values", "rows"), ("observed", "spans"))
             )
-            return ethogram, dict(
-                zip(stored["recordings"].tolist(), map(Scores, *parts), strict=False)
-            )
+            keys = zip(stored["recordings"].tolist(), stored["subjects"].tolist(), strict=True)
+            return ethogram, dict(zip(keys, map(Scores, *parts), strict=False))
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
         raise InputError(
             f"{folder / SCORES_FILE} is missing or damaged. Give the folder of an evaluation or "
@@ -57,12 +58,13 @@ def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[str, Scores]]:
 
 
 def read_scores(results: str | Path) -> pd.DataFrame:
-    """Return the scores table of a folder of results: recording, time_s, and each behavior."""
+    """Return the scores table of a folder of results, with a column for each behavior."""
     ethogram, scores = read_stored_scores(Path(results))
     every, none = scores.values(), np.zeros((0, len(ethogram.names)), np.float32)
     table = pd.DataFrame(np.concatenate([none, *(s.values for s in every)]), columns=ethogram.names)
+    keys = np.array([*scores], object).reshape(-1, 2).repeat([len(s.values) for s in every], axis=0)
+    if any(subject for _, subject in scores):
+        table.insert(0, "subject", keys[:, 1])
     table.insert(0, "time_s", np.concatenate([np.zeros(0), *(s.times_s for s in every)]))
-    table.insert(
-        0, "recording", np.repeat(np.array([*scores], object), [len(s.values) for s in every])
-    )
+    table.insert(0, "recording", keys[:, 0])
     return table

@@ -39,6 +39,8 @@ def _validated(
         return kind.validate_python(values)
     except ValidationError as error:
         lines = []
+        if "method" in values and any(problem["type"] == "missing" for problem in error.errors()):
+            lines.append(f"{source}: a recipe that states a method must be whole. Or name a base.")
         for problem in error.errors():
             place = ".".join(str(part) for part in problem["loc"] if part != values.get("method"))
             unknown = f"there is no such setting{hint}. Check its spelling and its section"
@@ -59,9 +61,9 @@ def read_recipe(
             f'There is no recipe "{name_or_path}". Name one of {some(shipped, 9)}, or a TOML file.'
         )
     kind: TypeAdapter[AnyRecipe] = TypeAdapter(AnyRecipe)
-    values = {"name": path.stem} | _with_base(path, shipped)
-    hint = f' for the method "{values["method"]}", which the recipe\'s `base` decides'
-    values = _validated(kind, values, path, hint).model_dump()
+    values: dict[str, Any] = {"name": path.stem} | _with_base(path, shipped)
+    hint = f' for the method "{values["method"]}", set by a first line like base = "turtle-vit"'
+    _validated(kind, values, path, hint)
     if backbone is not None:
         values["backbone"]["name"] = str(backbone)
     if stride_s is not None:
@@ -72,6 +74,10 @@ def read_recipe(
 def _with_base(path: Path, shipped: dict[str, Path]) -> dict[str, Any]:
     """A recipe that states its method is whole. Any other is laid over its base."""
     own = _read_toml(path)
+    # A backbone beside the recipe is meant, wherever the command is given.
+    if isinstance(backbone := own.get("backbone"), dict) and backbone.get("name"):
+        beside = path.parent / str(backbone["name"])
+        backbone["name"] = str(beside) if beside.exists() else backbone["name"]
     if "method" in own and "base" not in own:
         return own
     base = str(own.pop("base", DEFAULT_RECIPE))

@@ -1,7 +1,10 @@
-"""A frozen image transformer."""
+"""Frozen networks that map frames to tokens: image transformers, and V-JEPA."""
 
 import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -12,51 +15,69 @@ from boutline.core.machine import Machine
 from boutline.core.wording import some
 from boutline.models.device import choose_device, describe_device
 from boutline.models.network import load_network, normalize
-from boutline.models.weights import Weights
+from boutline.models.vjepa import Block, VideoTransformer
+from boutline.models.vjepa_files import read_vjepa
+from boutline.models.weights import CHECKPOINT, Weights
 
 # A saved configuration may name an output stage among the blocks that are skipped.
 NO_STAGES = {"out_features": None, "out_indices": None}
-# For each kind of network: what its constructor needs, and what its forward pass needs.
+# For each kind of image network: what its constructor needs, and what its forward pass needs.
 KINDS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "dinov2": (NO_STAGES, {}),
     "dinov2_with_registers": (NO_STAGES, {}),
     "vit": ({"add_pooling_layer": False}, {"interpolate_pos_encoding": True}),
 }
+VIDEO_KINDS = ("vjepa2", CHECKPOINT)
 
 
-class Backbone:
-    """Maps pictures to tokens. The network is loaded only when a picture first needs it."""
+class Backbone(ABC):
+    """Takes clips of `frames` frames, and gives tokens for each step of `step` frames.
 
-    def __init__(self, weights: Weights, skip_last_blocks: int, machine: Machine) -> None:
-        config = weights.config
-        if config.get("model_type") not in KINDS:
-            raise InputError(
-                f'{weights.source.name} is a "{config.get("model_type")}" model. '
-                f"Give a backbone of one of the kinds {some(KINDS)}, or a recipe that fine-tunes."
-            )
+    An image is a clip of one frame. The network is built only when a picture first needs it.
+    """
+
+    frames = step = 1
+    width: int
+    patch: int
+
+    def __init__(self, weights: Weights, machine: Machine) -> None:
         self.weights = weights
-        self.width: int = config["hidden_size"]
-        self.patch: int = config["patch_size"]
-        self.blocks: int = max(config["num_hidden_layers"] - skip_last_blocks, 1)
         self.device, self.dtype = choose_device(machine)
         self.runs_on = describe_device(machine)
         self.frames_run = 0
 
+    @abstractmethod
     def picture_size(self, shown: tuple[int, int], patches: int) -> tuple[int, int]:
-        """Return the width and height of about so many patches in the shape of a frame."""
+        """Return the width and height at which to show it a frame, as about so many patches."""
+
+    @torch.no_grad()
+    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """From clips laid end to end as (frames, 3, h, w) in 0 to 1, return a token for each step
+        as a whole, and (steps, rows, columns, width)."""
+        self.frames_run += len(pixels)
+        return self._tokens(normalize(pixels.to(self.device), self.weights).to(self.dtype))
+
+    @abstractmethod
+    def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]: ...
+
+
+class ImageBackbone(Backbone):
+    """A ViT or DINOv2, through transformers."""
+
+    def __init__(self, weights: Weights, skip_last_blocks: int, machine: Machine) -> None:
+        super().__init__(weights, machine)
+        config = weights.config
+        self.width, self.patch = config["hidden_size"], config["patch_size"]
+        self.blocks: int = max(config["num_hidden_layers"] - skip_last_blocks, 1)
+
+    def picture_size(self, shown: tuple[int, int], patches: int) -> tuple[int, int]:
         rows = min(max(round(math.sqrt(patches * shown[1] / shown[0])), 2), patches // 2)
         return round(patches / rows) * self.patch, rows * self.patch
 
-    @torch.inference_mode()
-    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """From (n, 3, h, w) in 0 to 1, return class tokens and (n, rows, columns, width)."""
+    def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         options = KINDS[self.weights.config["model_type"]][1]
-        output = self._network(
-            pixel_values=normalize(pixels, self.weights).to(self.dtype), **options
-        )
-        tokens = output.last_hidden_state.float()
+        tokens = self._network(pixel_values=pixels, **options).last_hidden_state.float()
         rows, columns = (side // self.patch for side in pixels.shape[2:])
-        self.frames_run += len(pixels)
         return tokens[:, 0], tokens[:, -rows * columns :].unflatten(1, (rows, columns))
 
     @cached_property
@@ -69,3 +90,66 @@ class Backbone:
             **KINDS[self.weights.config["model_type"]][0],
         )
         return frozen.to(self.device)
+
+
+class VideoBackbone(Backbone):
+    """V-JEPA 1 or 2. It has no class token, so a step as a whole is the mean of its patches."""
+
+    frames = 16
+
+    def __init__(self, weights: Weights, skip_last_blocks: int, machine: Machine) -> None:
+        super().__init__(weights, machine)
+        shape, self._state = read_vjepa(weights)
+        self._blocks = shape.blocks
+        self.shape = replace(shape, blocks=max(shape.blocks - skip_last_blocks, 1))
+        self.width, self.patch, self.step = shape.width, shape.patch, shape.tubelet
+
+    def picture_size(self, shown: tuple[int, int], patches: int) -> tuple[int, int]:
+        side = round(math.sqrt(patches)) * self.patch
+        return side, side
+
+    @torch.no_grad()
+    def seconds_for(self, clips: float, side: int) -> float:
+        """Forecast the time that some clips take on a CPU, by timing one block on one clip."""
+        if self.device.type != "cpu":
+            return 0.0
+        count = self.frames // self.step * (side // self.patch) ** 2
+        with torch.random.fork_rng(devices=[]):
+            block = Block(self.shape).to(self.dtype)
+        tokens = torch.ones(1, count, self.width, dtype=self.dtype)
+        ones = tokens[0, :, : self.width // self.shape.heads]
+        for _ in range(2):
+            began = perf_counter()
+            block(tokens, (ones, ones))
+        return clips * self.shape.blocks * (perf_counter() - began)
+
+    def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self._network(pixels.view(-1, self.frames, *pixels.shape[1:])).float()
+        return tokens.mean((2, 3)).flatten(0, 1), tokens.flatten(0, 1)
+
+    @cached_property
+    def _network(self) -> VideoTransformer:
+        with torch.device("meta"):
+            network = VideoTransformer(replace(self.shape, blocks=self._blocks))
+        try:
+            network.load_state_dict(self._state, assign=True)
+        except RuntimeError as error:
+            raise InputError(
+                f"{self.weights.source.name} is not laid out as V-JEPA 1 or 2 "
+                f"({str(error).splitlines()[-1].strip()[:200]}). Give another backbone."
+            ) from error
+        del self._state, network.blocks[self.shape.blocks :]
+        return network.to(self.device, self.dtype).eval()
+
+
+def open_backbone(weights: Weights, skip_last_blocks: int, machine: Machine) -> Backbone:
+    """Choose by what the weights say that they are."""
+    kind = weights.config.get("model_type")
+    if kind in VIDEO_KINDS:
+        return VideoBackbone(weights, skip_last_blocks, machine)
+    if kind in KINDS:
+        return ImageBackbone(weights, skip_last_blocks, machine)
+    raise InputError(
+        f'{weights.source.name} is a "{kind}" model. Give a V-JEPA, a backbone of one of the '
+        f"kinds {some(KINDS)}, or a recipe that fine-tunes."
+    )

@@ -5,33 +5,28 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from boutline.core import spans
 from boutline.core.errors import InputError
-from boutline.core.ethogram import NOTHING, Behavior, Ethogram
+from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.machine import Machine
 from boutline.core.recipe import Recipe
-from boutline.core.scores import Scores
-from boutline.models.classes import Classes
 from boutline.models.device import choose_device
-from boutline.models.encoder import Encoder, Stills, as_pixels, batches
-from boutline.models.network import load_network, normalize
-from boutline.models.tokens import TIME_FIELDS, Records
+from boutline.models.encoder import Stills, as_pixels, batches
+from boutline.models.judge import Judge
+from boutline.models.network import COLOR_KEYS, load_network, normalize, with_usual_colors
+from boutline.models.tokens import Records
 from boutline.models.weights import Weights
-from boutline.video.frames import Picture
-from boutline.video.index import VideoIndex
-from boutline.video.sampling import Sample
+from boutline.video.frames import Frame, Picture
+from boutline.video.sampling import Feed, Sample
 
 CLASSIFIER_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 USUAL_SIDE = 224
 
 
-class Classifier(Encoder):
-    """Judges each frame alone, squashed to a square. Its records hold the scores themselves.
+class Classifier(Judge):
+    """Judges each frame alone, squashed to a square.
 
     With a `seed`, it gets a new, untrained last layer for the ethogram's behaviors.
     """
@@ -46,12 +41,9 @@ class Classifier(Encoder):
         exhaustive: bool,
         seed: int | None = None,
     ) -> None:
-        super().__init__(recipe)
-        self.weights, self.size = weights, picture_size(weights)
-        self.classes = Classes(ethogram, exhaustive=exhaustive, lone_rival=True)
+        super().__init__(ethogram, recipe, exhaustive=exhaustive)
+        self.size, labels = picture_size(weights), self.labels
         self.device, self.dtype = choose_device(machine)
-        self.record_type = np.dtype([*TIME_FIELDS, ("scores", "<f4", (len(ethogram.names),))])
-        labels = ethogram.names + [NOTHING] * (self.classes.count - 1 in self.classes.rivals)
         head: dict[str, Any] = {
             "id2label": dict(enumerate(labels)),
             "label2id": {name: at for at, name in enumerate(labels)},
@@ -66,16 +58,27 @@ class Classifier(Encoder):
                 dtype=torch.float32,
                 **({} if seed is None else head),
             ).to(self.device)
+            if seed is not None and len(weights.config.get("id2label") or "01") == len(labels):
+                self._forget_classes()
+        self.weights = with_usual_colors(weights, self.network.config)
         if self.network.config.num_labels != len(labels):
             raise InputError(f"{weights.source.name} has other classes than its model.json says.")
+        try:
+            with torch.no_grad():
+                self.run(torch.zeros(1, 3, *self.size[::-1]))
+        except (ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{weights.source.name} cannot take color pictures of {self.size[0]} by "
+                f"{self.size[1]} pixels ({error}). Correct the size in its "
+                "preprocessor_config.json, or give another model."
+            ) from error
 
-    @property
-    def encoder(self) -> Encoder:
-        """It is its own."""
-        return self
-
-    def made_from(self) -> list[object]:
-        return [*super().made_from(), "scores", self.weights.source.fingerprint]
+    def _forget_classes(self) -> None:
+        """transformers keeps a last layer of the right size, whatever its classes were."""
+        for name, layer in self.network.named_modules():
+            if "classifier" in name and isinstance(layer, torch.nn.Linear):
+                torch.nn.init.trunc_normal_(layer.weight, std=0.02)
+                torch.nn.init.zeros_(layer.bias)
 
     def run(self, pixels: Tensor, **options: bool) -> Any:
         """Return the network's output for (n, 3, h, w) in 0 to 1."""
@@ -89,21 +92,24 @@ class Classifier(Encoder):
 
     def logits(self, pixels: Tensor) -> Tensor:
         """Return a column for each of `classes`, on the CPU."""
-        logits = self.run(pixels).logits.float().cpu()
-        return functional.pad(logits, (0, self.classes.count - logits.shape[1]))
+        return self.padded(self.run(pixels).logits)
 
     @torch.no_grad()
     def judge(self, pictures: list[Picture]) -> Tensor:
         """Return (pictures, behaviors)."""
         parts = (pictures[part] for part in batches(len(pictures), self.device))
-        logits = torch.cat([self.logits(as_pixels(part)) for part in parts])
-        if not logits.isfinite().all():
-            raise InputError("The classifier gave no finite numbers. Try --precision float32.")
-        return self.classes.probabilities(logits)
+        return self.probabilities(torch.cat([self.logits(as_pixels(part)) for part in parts]))
 
-    def take(self, stills: Stills, sample: Sample, views_from: VideoIndex | None) -> None:
-        super().take(stills, sample, views_from)
-        stills.pictures.append(sample.frame.picture(*self.size))
+    def picture(self, feed: Feed, frame: Frame) -> Picture:
+        """Return what it is shown of a frame."""
+        return frame.picture(*self.size, self.region(feed, [frame]))
+
+    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
+        stills = Stills()
+        for sample in samples:
+            stills.times.append(sample.times)
+            stills.pictures.append(self.picture(feed, sample.frame))
+        return stills
 
     def encode(self, stills: Stills) -> Records:
         records = super().encode(stills)
@@ -111,16 +117,18 @@ class Classifier(Encoder):
             records["scores"] = self.judge(stills.pictures).numpy()
         return records
 
-    def score(self, blocks: Iterable[Records]) -> Scores:
-        """Join one recording's blocks."""
-        records = np.concatenate([np.zeros(0, self.record_type), *blocks])
-        times_s, values = (records[name].copy() for name in ("time_s", "scores"))
-        return Scores.over(times_s, values, spans.merge(records["span_s"]))
-
     def save(self, folder: Path) -> None:
         """Write it so that transformers can load it too."""
         self.network.save_pretrained(folder)
-        text = json.dumps(self.weights.preprocessor, indent=2)
+        colors = {key: self.weights.preprocessor.get(key) for key in COLOR_KEYS}
+        # These two squash a picture, as was done in training. Many others would crop it.
+        kind = "MobileViT" if colors["do_flip_channel_order"] else "ViT"
+        settings = {key: one for key, one in colors.items() if one is not None} | {
+            "image_processor_type": f"{kind}ImageProcessor",
+            "size": {"width": self.size[0], "height": self.size[1]},
+            "do_center_crop": False,
+        }
+        text = json.dumps(settings, indent=2)
         (folder / CLASSIFIER_FILES[1]).write_text(text, encoding="utf-8")
 
 

@@ -1,8 +1,8 @@
-"""From sampled frames to records. Training and prediction both come through here."""
+"""From a file's frames to records, block by block. Training and prediction both come this way."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -10,34 +10,43 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from boutline.core.boxes import Boxes, around, squared
 from boutline.core.recipe import Recipe
+from boutline.core.spans import Floats
 from boutline.models.tokens import TIME_FIELDS, Records
-from boutline.video.frames import Picture
+from boutline.video.frames import Frame, Picture
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import Sample
+from boutline.video.sampling import Feed, Sample, check_box, sample_frames
 
 # Raise this with any change that alters tokens, so that cached ones are not mistaken for new.
 TOKEN_VERSION = 1
+BLOCK_STRIDES = 50
 CPU_BATCH = 10
 GPU_BATCH = 64
 
 
 @dataclass
 class Stills:
-    """One block's pictures, which wait for the network. Views come larger, each with a seed."""
+    """One block's pictures, which wait for the network. Views come larger, each with a seed.
+
+    `times` has a row for each record, and `view_of` for each view's. For clips, `rows` says
+    which step that the network puts out is each record's.
+    """
 
     times: list[tuple[float, float, float]] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)
     view_of: list[int] = field(default_factory=list)
     view_sources: list[Picture] = field(default_factory=list)
     view_seeds: list[tuple[int, int]] = field(default_factory=list)
+    view_rows: list[int] = field(default_factory=list)
 
 
 class Encoder:
     """Records when each readable sample is. Its subclasses add what a network makes of it."""
 
     record_type: np.dtype[np.void] = np.dtype(TIME_FIELDS, align=True)
-    # How many samples on each side a score depends on.
+    # How many strides on each side a score depends on.
     margin = 0
 
     def __init__(self, recipe: Recipe) -> None:
@@ -49,29 +58,57 @@ class Encoder:
         return "Checking"
 
     def made_from(self) -> list[object]:
-        """List all that the records depend on, besides the file."""
-        return [self.recipe.frames.model_dump()]
+        """List all that the records depend on, besides the file and the track."""
+        return [self.recipe.frames.model_dump(exclude={"auto"})]
 
-    def key(self, index: VideoIndex) -> str:
+    def key(self, feed: Feed) -> str:
         """Name a file's records by all that they depend on, which its path is not."""
-        made_from = [TOKEN_VERSION, index.fingerprint, *self.made_from()]
+        crop = [feed.track.fingerprint, self.recipe.tracks.grow] if feed.track else []
+        made_from = [TOKEN_VERSION, feed.index.fingerprint, *self.made_from(), *crop]
         return hashlib.sha256(json.dumps(made_from).encode()).hexdigest()[:32]
 
     def coarser(self) -> Self | None:
         """Return one whose records are smaller, if there is any."""
         return None
 
+    def forecast_s(self, records: float) -> float:
+        """Say how long some records will take, if that is known and may be long, or else 0."""
+        return 0.0
+
+    def records_in(self, seconds: float, frames_per_s: float) -> float:
+        """Say about how many records some footage gives."""
+        return seconds * min(frames_per_s, 1 / self.recipe.frames.stride_s)
+
     def stride_in(self, index: VideoIndex) -> float:
         """Return the time between a file's samples, which is never less than between its frames."""
         return max(self.recipe.frames.stride_s, index.duration_s / len(index.starts_s))
 
-    def views_of(self, index: VideoIndex, time_s: float) -> range:
-        """Number the views of the sample at some time."""
-        return range(0)
+    def block_edges(self, index: VideoIndex) -> Floats:
+        """Blocks are cut by time alone, so the same ones serve whatever the labels say."""
+        length_s = BLOCK_STRIDES * self.recipe.frames.stride_s
+        return np.arange(index.duration_s // length_s + 2) * length_s
 
-    def take(self, stills: Stills, sample: Sample, views_from: VideoIndex | None) -> None:
-        """Add a sample. This is decoding work, and runs beside the network."""
-        stills.times.append((sample.time_s, sample.start_s, sample.end_s))
+    def most_records(self, index: VideoIndex, start_s: float, end_s: float) -> int:
+        """Say how many records a block can hold, views included."""
+        frames = int(np.diff(index.shown_s.searchsorted([start_s, end_s]))[0])
+        return min(frames, int((end_s - start_s) / self.recipe.frames.stride_s)) + 1
+
+    def sample(self, index: VideoIndex, frames: Iterable[Frame]) -> Iterator[Sample]:
+        """Choose the frames to look at."""
+        return sample_frames(frames, self.recipe.frames.stride_s)
+
+    def region(self, feed: Feed, frames: Sequence[Frame]) -> Boxes | None:
+        """Return the square that holds the animal in all of some frames, if there is a track."""
+        if not feed.track:
+            return None
+        box = around(feed.track.box_at([frame.time_s for frame in frames]))
+        return squared(
+            check_box(box, frames[0], feed.index), self.recipe.tracks.grow, frames[0].size
+        )
+
+    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
+        """Take what is needed of one block's samples. This runs beside the network."""
+        return Stills([sample.times for sample in samples])
 
     def encode(self, stills: Stills) -> Records:
         """Return the records of the frames in time order, and then those of their views."""
@@ -83,9 +120,9 @@ class Encoder:
         return records
 
 
-def batches(count: int, device: torch.device) -> list[slice]:
-    """Divide some pictures into as many as go through a network at once."""
-    size = CPU_BATCH if device.type == "cpu" else GPU_BATCH
+def batches(count: int, device: torch.device, frames: int = 1) -> list[slice]:
+    """Divide some pictures into as many whole clips as go through a network at once."""
+    size = max((CPU_BATCH if device.type == "cpu" else GPU_BATCH) // frames, 1) * frames
     return [slice(first, first + size) for first in range(0, count, size)]
 
 

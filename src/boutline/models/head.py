@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from boutline.core import spans
-from boutline.core.errors import InputError
 from boutline.core.recipe import TokenRecipe
 from boutline.core.scores import Scores
 from boutline.core.spans import Ints
-from boutline.models.attentive import AttentiveClassifier
+from boutline.models.attentive import AttentiveClassifier, check_width
 from boutline.models.classes import Classes
 from boutline.models.motion import MotionClassifier, measure_change
 from boutline.models.tokens import Records, neighbors, unpack, with_margins
@@ -53,11 +52,13 @@ class Head(nn.Module):
 
     def __init__(self, width: int, classes: Classes, recipe: TokenRecipe) -> None:
         super().__init__()
-        check_width(width, recipe)
+        check_width(width, recipe.head.attention_heads)
         self.classes = classes
         self.grid = recipe.backbone.grid
         self.reach = recipe.head.neighbors
-        self.look = AttentiveClassifier(width, recipe.head.attention_heads, classes.count)
+        self.look = AttentiveClassifier(
+            width, recipe.head.attention_heads, classes.count, whole_block=recipe.head.whole_block
+        )
         self.context = ContextClassifier(width, classes.count)
         self.change = MotionClassifier(2 * self.reach, 1, classes.count)
         self.direction = MotionClassifier(2 * self.reach, 3, classes.count)
@@ -99,12 +100,3 @@ class Head(nn.Module):
             times_s.append(window["time_s"][middle].copy())
             seen.append(spans.merge(window["span_s"][middle]))
         return Scores.over(np.concatenate(times_s), np.concatenate(values), spans.union(*seen))
-
-
-def check_width(width: int, recipe: TokenRecipe) -> None:
-    """Refuse a recipe whose head cannot be built on a backbone."""
-    if width % recipe.head.attention_heads:
-        raise InputError(
-            f"The backbone's tokens are {width} wide, which {recipe.head.attention_heads} "
-            "attention heads do not divide. Set attention_heads under [head] in a recipe file."
-        )

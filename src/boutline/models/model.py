@@ -13,15 +13,16 @@ from safetensors.torch import load
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Ethogram
 from boutline.core.machine import Machine
-from boutline.core.recipe import AnyRecipe, TuningRecipe
+from boutline.core.recipe import AnyRecipe, ClipRecipe, TuningRecipe
 from boutline.core.rule import BoutRule
 from boutline.core.verdict import Verdict
-from boutline.models.backbone import Backbone
+from boutline.models.backbone import open_backbone
 from boutline.models.classes import Classes
 from boutline.models.classifier import CLASSIFIER_FILES, Classifier
+from boutline.models.clip_classifier import ClipClassifier, video_backbone
+from boutline.models.clip_encoder import encoder_for
 from boutline.models.head import Head
 from boutline.models.probe import HEAD_FILE, Probe
-from boutline.models.token_encoder import TokenEncoder
 from boutline.models.weights import Source, find_weights
 
 MODEL_FORMAT = 1
@@ -29,7 +30,7 @@ FINGERPRINT_LENGTH = 16
 CARD = "model.json"
 MODEL_FILES = (CARD, HEAD_FILE, *CLASSIFIER_FILES)
 
-Scorer = Probe | Classifier
+Scorer = Probe | Classifier | ClipClassifier
 
 
 class Card(BaseModel):
@@ -37,6 +38,7 @@ class Card(BaseModel):
 
     `trained_on` holds the start of each training file's SHA-256, so that a report can tell
     footage that the model has seen under any name. It is None for a model made elsewhere.
+    A `tracked` model was trained on single animals, not on whole pictures.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -45,6 +47,7 @@ class Card(BaseModel):
     ethogram: Ethogram
     recipe: AnyRecipe
     backbone: Source
+    tracked: bool
     rule: BoutRule
     verdicts: dict[str, Verdict]
     made: dict[str, str]
@@ -101,11 +104,17 @@ def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> M
             f"{weights.source.name} is not the backbone that {folder} was trained on, so its "
             f"predictions would mean nothing. Give a true copy of {source.name} with --backbone."
         )
-    network = Backbone(weights, recipe.backbone.skip_last_blocks, machine)
+    if isinstance(recipe, ClipRecipe):
+        frozen = video_backbone(weights, recipe, machine)
+        judge = ClipClassifier(frozen, card.ethogram, recipe, exhaustive=exhaustive)
+        with _blaming(folder):
+            judge.head.load_state_dict(load((folder / HEAD_FILE).read_bytes()))
+        return Model(card, judge)
+    network = open_backbone(weights, recipe.backbone.skip_last_blocks, machine)
     with _blaming(folder):
         head = Head(network.width, Classes(card.ethogram, exhaustive=exhaustive), recipe)
         head.load_state_dict(load((folder / HEAD_FILE).read_bytes()))
-    return Model(card, Probe(TokenEncoder(network, recipe), head.eval()))
+    return Model(card, Probe(encoder_for(network, recipe), head.eval()))
 
 
 @contextmanager

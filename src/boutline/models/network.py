@@ -1,5 +1,6 @@
 """Loading a network with transformers, and giving it pixels as it learned to expect them."""
 
+from dataclasses import replace
 from typing import Any
 
 from safetensors import SafetensorError
@@ -10,6 +11,7 @@ from boutline.core.wording import some
 from boutline.models.weights import Weights
 
 IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+COLOR_KEYS = ("do_normalize", *IMAGENET, "do_flip_channel_order")
 # Checkpoints often lack these, and nothing here depends on their first values.
 DISPENSABLE = ("mask_token", "num_batches_tracked")
 
@@ -33,7 +35,13 @@ def load_network(kind: str, weights: Weights, *, new_head: bool = False, **optio
         )
     except (OSError, RuntimeError, SafetensorError) as error:
         raise InputError(f"{name} cannot be loaded ({error}). Download it again.") from error
-    except (ValueError, ImportError) as error:
+    except ImportError as error:
+        cause = str(error).strip().partition(".")[0]
+        raise InputError(
+            f"{name} needs more than is installed ({cause}). If that is timm, install boutline "
+            "again with its extra, as boutline[timm]."
+        ) from error
+    except ValueError as error:
         raise InputError(
             f'{name} is a "{weights.config.get("model_type")}" model, which cannot be used here '
             f"({str(error).strip().splitlines()[0]}). Give an image model such as a ViT."
@@ -49,12 +57,28 @@ def load_network(kind: str, weights: Weights, *, new_head: bool = False, **optio
     return network.eval()
 
 
+def with_usual_colors(weights: Weights, config: object) -> Weights:
+    """Fill in what a preprocessor's file leaves to the defaults for its kind of network."""
+    from transformers import IMAGE_PROCESSOR_MAPPING
+
+    processors: Any = IMAGE_PROCESSOR_MAPPING
+    kind = processors.get(type(config), {}).get("pil")
+    usual: dict[str, Any] = {"do_normalize": True, **IMAGENET}
+    if kind:
+        usual = {key: getattr(kind, key, None) for key in COLOR_KEYS}
+        usual["do_normalize"] = bool(usual["do_normalize"])
+    stated = {key: value for key, value in weights.preprocessor.items() if value is not None}
+    return replace(weights, preprocessor=usual | stated)
+
+
 def normalize(pixels: Tensor, weights: Weights) -> Tensor:
     """Shift and scale (..., 3, h, w) in 0 to 1."""
+    if weights.preprocessor.get("do_flip_channel_order"):
+        pixels = pixels.flip(-3)
     if not weights.preprocessor.get("do_normalize", True):
         return pixels
     mean, std = (
-        pixels.new_tensor(weights.preprocessor.get(key, usual)).view(-1, 1, 1)
+        pixels.new_tensor(weights.preprocessor.get(key) or usual).view(-1, 1, 1)
         for key, usual in IMAGENET.items()
     )
     return (pixels - mean) / std

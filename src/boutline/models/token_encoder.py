@@ -1,7 +1,10 @@
 """Records that hold a frozen backbone's tokens."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from boutline.core.errors import InputError
@@ -10,12 +13,13 @@ from boutline.models.backbone import Backbone
 from boutline.models.encoder import Encoder, Stills, as_pixels, batches
 from boutline.models.tokens import Records, condense, pack, record_type
 from boutline.models.views import alter, view_numbers
+from boutline.video.frames import Frame
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import Sample
+from boutline.video.sampling import Feed, Sample
 
 
 class TokenEncoder(Encoder):
-    """A backbone with a recipe's settings."""
+    """A backbone with a recipe's settings. Each sample is a clip of its own."""
 
     recipe: TokenRecipe
 
@@ -23,7 +27,7 @@ class TokenEncoder(Encoder):
         super().__init__(recipe)
         self.backbone = backbone
         self.record_type = record_type(recipe.backbone, backbone.width)
-        self.margin = recipe.head.neighbors + 1
+        self.margin = (recipe.head.neighbors + 1) * backbone.step
 
     @property
     def doing(self) -> str:
@@ -33,7 +37,7 @@ class TokenEncoder(Encoder):
         return [
             self.backbone.weights.source.fingerprint,
             str(self.backbone.dtype),
-            self.recipe.frames.model_dump(),
+            *super().made_from(),
             self.recipe.backbone.model_dump(exclude={"name"}),
             self.recipe.views.model_dump(),
         ]
@@ -45,41 +49,78 @@ class TokenEncoder(Encoder):
             return None
         return type(self)(self.backbone, self.recipe.model_copy(update={"backbone": smaller}))
 
-    def views_of(self, index: VideoIndex, time_s: float) -> range:
-        stride_s = self.stride_in(index)
-        samples = max(round(index.duration_s / stride_s), 1)
-        return view_numbers(self.recipe.views, int(time_s / stride_s), samples)
+    def most_records(self, index: VideoIndex, start_s: float, end_s: float) -> int:
+        views = self.views_of(index, end_s).stop - self.views_of(index, start_s).start
+        return super().most_records(index, start_s, end_s) + views
 
-    def take(self, stills: Stills, sample: Sample, views_from: VideoIndex | None) -> None:
-        size = (
-            _size(stills)
-            if stills.pictures
-            else self.backbone.picture_size(sample.frame.size, self.recipe.frames.patches)
-        )
-        if views_from and (numbers := self.views_of(views_from, sample.time_s)):
-            width, height = (round(side * self.recipe.views.zoom[1]) for side in size)
-            stills.view_of += [len(stills.times)] * len(numbers)
-            stills.view_sources += [sample.frame.picture(width, height)] * len(numbers)
-            stills.view_seeds += [(int(views_from.fingerprint[:15], 16), n) for n in numbers]
-        super().take(stills, sample, views_from)
-        stills.pictures.append(sample.frame.picture(*size))
+    def views_of(self, index: VideoIndex, time_s: float) -> range:
+        """Number the views of the clip at some time."""
+        length_s = self.stride_in(index) * self.backbone.frames
+        clips = max(round(index.duration_s / length_s), 1)
+        return view_numbers(self.recipe.views, int(time_s / length_s), clips)
+
+    def size_for(self, feed: Feed, frame: Frame) -> tuple[int, int]:
+        """Return the width and height at which the backbone sees a frame, or an animal in it."""
+        shown = (1, 1) if feed.track else frame.size
+        return self.backbone.picture_size(shown, self.recipe.frames.patches)
+
+    def clips(self, samples: Iterable[Sample]) -> Iterator[tuple[Sequence[Sample], range]]:
+        """Yield each clip's samples, and which of its steps give records."""
+        return (([sample], range(1)) for sample in samples)
+
+    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
+        stills, step = Stills(), self.backbone.step
+        for clip, steps in self.clips(samples):
+            frames = [sample.frame for sample in clip]
+            size = _size(stills) if stills.pictures else self.size_for(feed, frames[0])
+            region, first = self.region(feed, frames), len(stills.times)
+            for own in (clip[at * step : (at + 1) * step] for at in steps):
+                middle_s = sum(sample.time_s for sample in own) / step
+                stills.times.append((middle_s, own[0].start_s, own[-1].end_s))
+            stills.rows += [len(stills.pictures) // step + at for at in steps]
+            stills.pictures += [frame.picture(*size, region) for frame in frames]
+            if views and (numbers := self.views_of(feed.index, clip[steps[0] * step].time_s)):
+                width, height = (round(side * self.recipe.views.zoom[1]) for side in size)
+                sources = [frame.picture(width, height, region) for frame in frames]
+                for number in numbers:
+                    stills.view_of += range(first, len(stills.times))
+                    stills.view_rows += [len(stills.view_sources) // step + at for at in steps]
+                    stills.view_sources += sources
+                    stills.view_seeds += [self._seed(feed.index, number)] * len(frames)
+        return stills
 
     def encode(self, stills: Stills) -> Records:
         records, count = super().encode(stills), len(stills.times)
-        frames, views = records[:count], records[count:]
-        for part in batches(count, self.backbone.device):
-            self._run(as_pixels(stills.pictures[part]), frames[part])
-        for part in batches(len(views), self.backbone.device):
-            sources, seeds = as_pixels(stills.view_sources[part]), stills.view_seeds[part]
-            self._run(alter(sources, seeds, _size(stills), self.recipe.views), views[part])
+        device, frames = self.backbone.device, self.backbone.frames
+        plain = (
+            as_pixels(stills.pictures[p]) for p in batches(len(stills.pictures), device, frames)
+        )
+        self._run(plain, stills.rows, records[:count])
+        altered = (
+            alter(
+                as_pixels(stills.view_sources[p]),
+                stills.view_seeds[p],
+                _size(stills),
+                self.recipe.views,
+            )
+            for p in batches(len(stills.view_sources), device, frames)
+        )
+        self._run(altered, stills.view_rows, records[count:])
         return records
 
-    def _run(self, pixels: Tensor, records: Records) -> None:
-        # Pooling to a grid that does not divide the patches is not implemented on Apple GPUs.
-        whole, patches = (part.cpu() for part in self.backbone(pixels.to(self.backbone.device)))
-        if not patches.sum().isfinite():
-            raise InputError("The backbone gave no finite numbers. Try --precision float32.")
-        pack(condense(whole, patches, self.recipe.backbone), records)
+    def _seed(self, index: VideoIndex, view: int) -> tuple[int, int]:
+        return int(index.fingerprint[:15], 16), view
+
+    def _run(self, parts: Iterable[Tensor], rows: list[int], records: Records) -> None:
+        kept = []
+        for pixels in parts:
+            # Pooling to a grid that does not divide the patches is not implemented on Apple GPUs.
+            whole, patches = (part.cpu() for part in self.backbone(pixels))
+            if not patches.sum().isfinite():
+                raise InputError("The backbone gave no finite numbers. Try --precision float32.")
+            kept.append(condense(whole, patches, self.recipe.backbone))
+        if kept:
+            pack(torch.cat(kept)[np.array(rows)], records)
 
 
 def _size(stills: Stills) -> tuple[int, int]:

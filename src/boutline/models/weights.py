@@ -1,16 +1,21 @@
-"""Finding a backbone's files, in a folder or on the Hugging Face hub."""
+"""Finding a backbone's files, on this computer, on the Hugging Face hub or at an address."""
 
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+from urllib.request import urlretrieve
 
 from boutline.core.errors import InputError
-from boutline.core.files import checksum
+from boutline.core.files import checksum, replacing
 
 FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
+# The kind of model that is one file, not a folder.
+CHECKPOINT = "V-JEPA 1 checkpoint"
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -25,7 +30,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Weights:
-    """A backbone's folder on this computer."""
+    """A backbone's folder on this computer, or for a checkpoint its file."""
 
     source: Source
     folder: Path
@@ -33,20 +38,27 @@ class Weights:
     preprocessor: dict[str, Any]
 
 
-def find_weights(name: str, revision: str | None = None) -> Weights:
-    """Use a folder of that name, or else the hub's copy, which is downloaded once."""
-    folder = Path(name).expanduser()
+def find_weights(
+    name: str, revision: str | None = None, *, also: Sequence[str] = (), option: str = "--backbone"
+) -> Weights:
+    """Use a folder or file of that name, or else download it once, with the files `also`."""
+    remote = name.startswith(("https://", "http://"))
+    folder = _download(name) if remote else Path(name).expanduser()
+    if folder.is_file():
+        source = Source(name if remote else str(folder.resolve()), None, checksum(folder))
+        return Weights(source, folder, {"model_type": CHECKPOINT}, {})
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
     elif HUB_NAME.fullmatch(name):
-        folder = _from_hub(name, revision)
+        folder = _from_hub(name, revision, also, option)
         revision = folder.name
     else:
-        raise InputError(f"{name}: there is no such folder. Give its place with --backbone.")
+        raise InputError(f"{name}: there is no such folder or file. Give its place with {option}.")
     if not _is_whole(folder):
         raise InputError(
-            f"{name} lacks config.json or model.safetensors. Give a backbone in transformers' "
-            "format with safetensors weights."
+            f"{name} lacks config.json or model.safetensors. Give a model in transformers' format. "
+            "One with only .bin weights can be converted by loading it there and calling "
+            "save_pretrained."
         )
     digest = hashlib.sha256()
     for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
@@ -66,7 +78,25 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged ({error}). Download the backbone again.") from error
 
 
-def _from_hub(name: str, revision: str | None) -> Path:
+def _download(address: str) -> Path:
+    from torch import hub
+
+    name = hashlib.sha256(address.encode()).hexdigest()[:32]
+    path = Path(hub.get_dir(), "checkpoints", f"boutline-{name}.pth")
+    if not path.is_file():
+        try:
+            with replacing(path) as scratch:
+                # Unlike a plain copy of the stream, this notices a download that was cut short.
+                urlretrieve(address, scratch)
+        except (OSError, HTTPException, ValueError) as error:
+            raise InputError(
+                f"{address} could not be downloaded ({error}). Check the address and the "
+                "connection, or download it yourself and give the file with --backbone."
+            ) from error
+    return path
+
+
+def _from_hub(name: str, revision: str | None, also: Sequence[str], option: str) -> Path:
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
@@ -74,11 +104,11 @@ def _from_hub(name: str, revision: str | None) -> Path:
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(config, str) and _is_whole(Path(config).parent):
             return Path(config).parent
-        return Path(snapshot_download(name, revision=revision, allow_patterns=FILES))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=[*FILES, *also]))
     except Exception as error:
         # The hub's errors share no base class, and which HTTP library raises them has changed.
         raise InputError(
             f'"{name}" is no folder here, and could not be downloaded from the Hugging Face hub '
             f"({type(error).__name__}). Check the name and the connection, which is needed only "
-            "once, or give a folder that holds the backbone with --backbone."
+            f"once, or give a folder that holds it with {option}."
         ) from error

@@ -19,6 +19,7 @@ from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.recording import Recording, name_key
 from boutline.core.rule import BoutRule, Cut, describe_rule, fixed_rule
 from boutline.core.scores import Scores
+from boutline.core.tracks import Key
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import bout_frame
 from boutline.formats.scores_file import read_stored_scores
@@ -30,7 +31,7 @@ from boutline.pipeline.placing import assign, gather_or_refuse, known_labels, re
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import by_subject
 
-Tracks = Mapping[tuple[str, str], Scores]
+Tracks = Mapping[Key, Scores]
 # Scores that were rounded may add to a little more or less than one.
 ROUNDING = 0.02
 
@@ -86,7 +87,8 @@ def bouts(
         rule = BoutRule((Cut(),) * len(found.behaviors), exhaustive)
     problems.progress.say("\n".join(describe_rule(rule, found)))
 
-    table = _table(tracks, found, rule)
+    cut = {key: cut_bouts(one, found, rule) for key, one in tracks.items()}
+    table = bout_frame(cut, tracks, found.names)
     if out:
         back_up(Path(out))
         write_table(table, Path(out))
@@ -95,8 +97,7 @@ def bouts(
 
 def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
     if source.is_dir() or source.suffix == ".npz":
-        ethogram, stored = read_stored_scores(source if source.is_dir() else source.parent)
-        tracks = {(name, ""): scores for name, scores in stored.items()}
+        ethogram, tracks = read_stored_scores(source if source.is_dir() else source.parent)
     else:
         names, tracks = read_scores_table(source)
         if any(name_key(name) == OBSERVED for name in names):
@@ -124,7 +125,7 @@ def _with_kinds(ethogram: Ethogram, known: Sequence[Behavior]) -> Ethogram:
 
 def _pairs(
     labels: Sequence[Label], ethogram: Ethogram, tracks: Tracks
-) -> dict[tuple[str, str], tuple[Scores, Bouts]]:
+) -> dict[Key, tuple[Scores, Bouts]]:
     """Pair scores with labels, both cut to the time that they share."""
     subjects: dict[str, dict[str, Scores]] = {}
     for (name, subject), scores in tracks.items():
@@ -152,15 +153,3 @@ def _pairs(
     if not pairs:
         raise InputError("The labels and the scores share no time. Check the times in both.")
     return pairs
-
-
-def _table(tracks: Tracks, ethogram: Ethogram, rule: BoutRule) -> pd.DataFrame:
-    subjects: dict[str, dict[str, Scores]] = {}
-    for (name, subject), scores in tracks.items():
-        subjects.setdefault(subject, {})[name] = scores
-    parts = []
-    for subject, own in subjects.items():
-        found = {name: cut_bouts(scores, ethogram, rule) for name, scores in own.items()}
-        parts.append(bout_frame(found, own, ethogram.names).assign(subject=subject))
-    table = pd.concat(parts, ignore_index=True)
-    return table if any(subjects) else table.drop(columns="subject")

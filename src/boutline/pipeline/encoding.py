@@ -16,9 +16,7 @@ from boutline.models.cache import TokenCache, read_block, try_block, write_block
 from boutline.models.encoder import Encoder, Stills
 from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.reading import (
-    BLOCK_STRIDES,
     ahead,
-    block_length_s,
     block_numbers,
     decode_blocks,
 )
@@ -55,25 +53,19 @@ def encode_study(
     for each, own in zip(study.labelled, needs, strict=True):
         blocks = []
         for need in own:
-            key = encoder.key(need.part.index)
+            key = encoder.key(need.part)
             paths = [cache.path(key, number) for number in need.records]
             readable = spans.union(*(np.array(read_block(path)["span_s"]) for path in paths))
             problems.compare(need.part, readable, each.bouts.observed - need.part.offset_s)
             blocks += [(path, need.part.offset_s) for path in paths]
-        encoded.append(Encoded(each.recording.name, each.kin, each.bouts, blocks))
+        encoded.append(Encoded(each.key, each.kin, each.bouts, each.still, blocks))
     return encoded, encoder
 
 
 def _need(encoder: Encoder, part: Part, watched: spans.Spans) -> _Need:
-    index, block_s = part.index, block_length_s(encoder)
-    starts_s = np.sort(index.starts_s)
-    records = {}
-    for number in block_numbers(encoder, index, watched):
-        start_s, end_s = number * block_s, min((number + 1) * block_s, index.duration_s)
-        frames = int(np.diff(starts_s.searchsorted([start_s, end_s]))[0])
-        samples = min(frames, int(BLOCK_STRIDES * (end_s - start_s) / block_s)) + 1
-        views = encoder.views_of(index, end_s).stop - encoder.views_of(index, start_s).start
-        records[number] = samples + views
+    edges_s = np.minimum(encoder.block_edges(part.index), part.index.duration_s).tolist()
+    blocks = {n: (edges_s[n], edges_s[n + 1]) for n in block_numbers(encoder, part, watched)}
+    records = {number: encoder.most_records(part.index, *span) for number, span in blocks.items()}
     return _Need(part, records)
 
 
@@ -111,7 +103,7 @@ def _fill_cache(
     wanted: set[Path] = set()
     missing = []
     for need in needs:
-        key = encoder.key(need.part.index)
+        key = encoder.key(need.part)
         paths = {n: path for n in need.records if (path := cache.path(key, n)) not in wanted}
         wanted.update(paths.values())
         missing.append((need, {n: path for n, path in paths.items() if try_block(path) is None}))
@@ -123,7 +115,7 @@ def _fill_cache(
 
     def decoded() -> Generator[tuple[Path, int, Stills]]:
         for need, paths in missing:
-            blocks = decode_blocks(encoder, need.part.index, list(paths), views=True)
+            blocks = decode_blocks(encoder, need.part, list(paths), views=True)
             for (number, path), stills in zip(paths.items(), blocks, strict=True):
                 yield path, need.records[number], stills
 
@@ -132,6 +124,7 @@ def _fill_cache(
         f"{counted(sum(bool(paths) for _, paths in missing), 'labelled file')}. The cache is "
         f"{cache.folder}."
     )
+    problems.progress.forecast("That", encoder.forecast_s(sum(counts)))
     with (
         problems.progress.task("Reading labelled footage", sum(counts)) as advance,
         closing(ahead(decoded())) as blocks,

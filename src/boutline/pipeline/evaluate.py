@@ -12,7 +12,7 @@ from boutline.analysis.figures.held_out import HELD_OUT_FIGURES, draw_held_out
 from boutline.analysis.metrics import Metrics, measure
 from boutline.analysis.report.page import OVERALL, Report
 from boutline.analysis.report.timelines import Timeline
-from boutline.analysis.summary import summarize, whole_pictures
+from boutline.analysis.summary import as_records, summarize
 from boutline.analysis.tally import HeldOut
 from boutline.analysis.trust import judge
 from boutline.analysis.uncertainty import Estimate
@@ -25,7 +25,7 @@ from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import CHECKPOINTS, Material, prepare
+from boutline.pipeline.learning import Material, prepare
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import (
     LOSS_FILES,
@@ -36,7 +36,7 @@ from boutline.pipeline.results import (
     write_files,
     write_results,
 )
-from boutline.training.checkpoints import clear_checkpoints
+from boutline.training.checkpoints import FOLDS, clear_checkpoints
 from boutline.training.folds import outer_folds
 from boutline.training.validation import gather_folds
 
@@ -65,6 +65,7 @@ def evaluate(
     recipe: Location = DEFAULT_RECIPE,
     group_by: str = "group",
     ethogram: Location | None = None,
+    tracks: Location | None = None,
     backbone: Location | None = None,
     stride_s: float | None = None,
     machine: Machine | None = None,
@@ -79,13 +80,14 @@ def evaluate(
         folder.path,
         settings,
         ethogram,
+        tracks,
         group_by,
         machine or Machine(),
         problems,
         to_evaluate=True,
     )
     evaluation, _ = evaluate_material(material, folder)
-    clear_checkpoints(folder.path / CHECKPOINTS)
+    clear_checkpoints(folder.path, FOLDS)
     problems.progress.say(f"Report: {folder.path / 'report.html'}")
     return evaluation
 
@@ -109,11 +111,11 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
         name: judge(one, ungrouped=study.ungrouped) for name, one in metrics.behaviors.items()
     }
 
-    found = {each.recording: each.found for each in held_out}
-    scores = {each.recording: each.scores for each in held_out}
+    found = {each.key: each.found for each in held_out}
+    scores = {each.key: each.scores for each in held_out}
     bouts = bout_frame(found, scores, study.ethogram.names)
     summary = summarize(
-        whole_pictures([each.recording for each in study.labelled], found), study.ethogram
+        as_records([each.recording for each in study.labelled], found), study.ethogram
     )
     each = by_recording(held_out, study.ethogram, recipe.bouts.tolerance_s)
     intervals, spread = paired_intervals(held_out, study.ethogram.names), over_recordings(each)
@@ -160,7 +162,7 @@ def _report(
     folds: int,
 ) -> Report:
     study, learner = material.study, material.learner
-    lengths_s = {each.recording.name: each.parts[-1].end_s for each in study.labelled}
+    lengths_s = {each.key: each.parts[-1].end_s for each in study.labelled}
     return Report(
         title="Evaluation",
         lead="Every prediction on this page was made by a model that never saw that recording, "
@@ -168,8 +170,7 @@ def _report(
         ethogram=study.ethogram,
         verdicts=verdicts,
         timelines=[
-            Timeline(e.recording, e.group, lengths_s[e.recording], e.scores, e.found, e.truth)
-            for e in held_out
+            Timeline(e.key, e.group, lengths_s[e.key], e.scores, e.found, e.truth) for e in held_out
         ],
         timelines_lead="Your labels, above the predictions of a model that did not train on them.",
         method={

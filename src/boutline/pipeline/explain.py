@@ -3,11 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from boutline.analysis.cutting import cut_bouts
@@ -16,26 +15,27 @@ from boutline.analysis.figures.style import as_files
 from boutline.analysis.moments import KINDS, PREDICTED, Moment, a_few, moments_in
 from boutline.analysis.report.page import render_explanation
 from boutline.core.bouts import Bouts
+from boutline.core.ethogram import Ethogram
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
 from boutline.core.recording import Recording
+from boutline.core.tracks import Key
 from boutline.formats.output_folder import OutputFolder
 from boutline.models.attention import attention_map
 from boutline.models.cache import TokenCache
-from boutline.models.model import Model
-from boutline.pipeline.footage import Problems, find_recordings, index_parts
-from boutline.pipeline.opening import open_model
-from boutline.pipeline.placing import known_labels, read_labels
+from boutline.models.model import Card, Model
+from boutline.pipeline.footage import Problems, index_parts, part_at
+from boutline.pipeline.opening import open_model, with_background
+from boutline.pipeline.placing import assign, known_labels, read_labels
 from boutline.pipeline.predict import in_sample_caution
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.reading import frames_of
-from boutline.pipeline.records import read_records
 from boutline.pipeline.results import write_files
 from boutline.pipeline.scoring import score_footage
 from boutline.pipeline.sorted_clips import footage_and_clips
+from boutline.pipeline.study import read_scored
+from boutline.pipeline.subjects import Tracks, subjects_of
 
 STEMS = {kind: kind.replace(" ", "_") for kind in KINDS}
-SHOWN_WIDTH = 320
 LEAST_ROWS = 4
 MOST_BEHAVIORS = 30
 
@@ -56,6 +56,7 @@ def explain(
     out: Location,
     *,
     labels: Labels = (),
+    tracks: Location | None = None,
     backbone: Location | None = None,
     recipe: Location | None = None,
     machine: Machine | None = None,
@@ -68,25 +69,29 @@ def explain(
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     names = ["report.html", "frames.csv", *(f"{stem}.png" for stem in STEMS.values())]
     folder = OutputFolder(Path(out), "attention maps", names)
-    loaded = open_model(model, backbone, recipe, machine)
-    card, truths = loaded.card, dict[str, Bouts]()
-    if paths := as_paths(labels):
-        recordings, truths = _labelled(Path(footage), paths, loaded, problems)
-    else:
-        recordings = find_recordings(Path(footage), problems.progress)
-    scored = score_footage(recordings, loaded.scorer, TokenCache(machine), problems)
+    loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
+    card, paths = loaded.card, as_paths(labels)
+    _, recordings = footage_and_clips(Path(footage), paths, problems.progress)
+    boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
+    truths = _truths(recordings, boxes, paths, card.ethogram, problems) if paths else {}
+    if labelled := {name for name, _ in truths}:
+        recordings = [each for each in recordings if each.name in labelled]
+    scored = score_footage(recordings, boxes, loaded.scorer, TokenCache(machine), problems)
+    card = with_background(card, (one.scores for one in scored.values()))
 
     every: dict[str, dict[str, list[Moment]]] = defaultdict(lambda: defaultdict(list))
-    for name, one in scored.items():
+    for key, one in scored.items():
+        if truths and key not in truths:
+            continue
         found = cut_bouts(one.scores, card.ethogram, card.rule)
         tolerance_s = card.recipe.bouts.tolerance_s
-        for moment in moments_in(name, one.scores, found, truths.get(name), tolerance_s):
+        for moment in moments_in(key, one.scores, found, truths.get(key), tolerance_s):
             every[moment.kind][moment.behavior].append(moment)
-    shown = _behaviors_shown(loaded, problems)
+    shown = _behaviors_shown(card, problems)
     most = ACROSS * math.ceil(LEAST_ROWS / len(shown))
     kinds = [kind for kind in KINDS if (kind == PREDICTED) != bool(truths)]
     chosen = [m for kind in kinds for name in shown for m in a_few(every[kind][name], most)]
-    mapped = list(_tiles(loaded, recordings, chosen, problems))
+    mapped = list(_tiles(loaded, recordings, boxes, chosen, problems))
     tiles = {tile.moment: tile for tile, _ in mapped}
 
     sheets: dict[str, bytes] = {}
@@ -107,19 +112,26 @@ def explain(
     return Explanation(folder.path, frames, problems.failures, problems.notes)
 
 
-def _labelled(
-    footage: Path, paths: Sequence[Path], model: Model, problems: Problems
-) -> tuple[list[Recording], dict[str, Bouts]]:
-    _, recordings = footage_and_clips(footage, paths, problems.progress)
-    ethogram = model.card.ethogram
+def _truths(
+    recordings: Sequence[Recording],
+    tracks: Tracks | None,
+    paths: Sequence[Path],
+    ethogram: Ethogram,
+    problems: Problems,
+) -> dict[Key, Bouts]:
     labels = known_labels(read_labels(paths), ethogram, "the model has", problems)
-    pooled = [replace(label, subject="") for label in labels]
-    records = read_records(pooled, ethogram.behaviors, recordings, problems, have_footage=True)
-    return [one.recording for one in records], {one.recording.name: one.bouts for one in records}
+    scored = read_scored(
+        assign(labels, recordings), recordings, tracks, ethogram.behaviors, problems
+    )
+    return {(recordings[at].name, subject): bouts for (at, subject), (_, bouts) in scored.items()}
 
 
-def _behaviors_shown(model: Model, problems: Problems) -> list[str]:
-    card = model.card
+def _behaviors_shown(card: Card, problems: Problems) -> list[str]:
+    if card.rule.background is not None:
+        name = card.ethogram.names[card.rule.background]
+        problems.note(
+            f'"{name}" is the background, which takes the time that is left. It is not shown.'
+        )
     names = [name for at, name in enumerate(card.ethogram.names) if at != card.rule.background]
     if len(names) > MOST_BEHAVIORS:
         problems.note(f"Only the first {MOST_BEHAVIORS} of the {len(names)} behaviors are shown.")
@@ -127,19 +139,21 @@ def _behaviors_shown(model: Model, problems: Problems) -> list[str]:
 
 
 def _tiles(
-    model: Model, recordings: Sequence[Recording], moments: Sequence[Moment], problems: Problems
+    model: Model,
+    recordings: Sequence[Recording],
+    tracks: Tracks | None,
+    moments: Sequence[Moment],
+    problems: Problems,
 ) -> Iterator[tuple[Tile, str]]:
     by_recording = defaultdict(list)
-    for moment in sorted(moments, key=lambda moment: moment.time_s):
+    for moment in moments:
         by_recording[moment.recording].append(moment)
     with problems.progress.task("Drawing maps", len(moments)) as advance:
         for recording in (each for each in recordings if each.name in by_recording):
-            own = by_recording[recording.name]
-            times_s = np.array([moment.time_s for moment in own])
-            frames = frames_of(index_parts(recording, problems), times_s)
-            for moment, frame in zip(own, frames, strict=True):
+            subjects = subjects_of(recording, index_parts(recording, problems), tracks)
+            for moment in by_recording[recording.name]:
+                part = part_at(subjects[moment.subject], moment.time_s)
                 column = model.card.ethogram.names.index(moment.behavior)
-                weights, method = attention_map(model.scorer, frame, column)
-                size = (max(round(SHOWN_WIDTH * side / max(frame.size)), 2) for side in frame.size)
-                yield Tile(moment, frame.picture(*size), weights.numpy()), method
+                looked = attention_map(model.scorer, part, moment.time_s - part.offset_s, column)
+                yield Tile(moment, looked.picture, looked.weights.numpy()), looked.method
                 advance(1)

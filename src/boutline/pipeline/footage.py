@@ -1,6 +1,7 @@
 """From a FOOTAGE argument to recordings, and from a recording's files to one timeline."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from boutline.formats.recordings_table import read_recordings_table, single_file
 from boutline.pipeline.progress import Progress
 from boutline.video.container import SUFFIXES, UnreadableVideoError, find_videos
 from boutline.video.health import NO_FRAME, describe_loss
-from boutline.video.index import VideoIndex, index_video
+from boutline.video.index import index_video
+from boutline.video.sampling import Feed
 
 TABLE_NAME = "recordings.csv"
 
@@ -36,7 +38,9 @@ def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) 
     found = find_videos(footage, stills=stills)
     others = single_files((video for video in found if file_key(video) not in known), footage)
     if not listed and not others:
-        raise InputError(f"{footage} holds no video files, at any depth. Check the path.")
+        pictures = any(find_videos(footage, stills=True))
+        remedy = "Still pictures can only be given as labels." if pictures else "Check the path."
+        raise InputError(f"{footage} holds no video files, at any depth. {remedy}")
     if listed:
         progress.say(f"Groups and chapters are taken from {table}.")
     if listed and others:
@@ -53,17 +57,21 @@ def file_key(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(Feed):
     """A readable chapter, and where it starts in its recording."""
 
     chapter: Chapter
-    index: VideoIndex
     offset_s: float
 
     @property
     def end_s(self) -> float:
         """A file that was cut short still takes up the time that its header claims."""
         return self.offset_s + self.index.duration_s + self.index.missing_s
+
+
+def part_at(parts: Sequence[Part], time_s: float) -> Part:
+    """Return the part of a recording that holds some time."""
+    return next(part for part in reversed(parts) if part.offset_s <= time_s)
 
 
 @dataclass
@@ -88,8 +96,8 @@ class Problems:
 
     def compare(self, part: Part, readable: Spans, asked: Spans | None = None) -> None:
         """Report what could not be read of a part, or of the time `asked` for in it."""
-        filmed = part.index.filmed
-        skipped = spans.as_spans() if asked is None else spans.subtract(filmed, asked)
+        asked = part.in_view if asked is None else spans.intersect(part.in_view, asked)
+        skipped = spans.subtract(part.index.filmed, asked)
         if not len(readable) and not len(skipped):
             self.fail(f"{part.chapter.name}: {NO_FRAME}")
         elif loss := describe_loss(part.index, spans.union(readable, skipped)):
@@ -110,7 +118,7 @@ def index_parts(recording: Recording, problems: Problems) -> list[Part]:
         except UnreadableVideoError as error:
             problems.fail(f"{chapter.name}: {error.reason}{lost if later else ''}")
             break
-        parts.append(Part(chapter, index, parts[-1].end_s if parts else 0))
+        parts.append(Part(index, None, chapter, parts[-1].end_s if parts else 0))
         if later and index.open_ended:
             problems.fail(f"{chapter.name}: its end is cut off.{lost}")
             break

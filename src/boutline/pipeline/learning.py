@@ -1,8 +1,6 @@
 """What `evaluate`, `train` and `run` share: from their arguments to labelled samples."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +9,19 @@ from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
-from boutline.core.recipe import AnyRecipe, Recipe, TuningRecipe
+from boutline.core.recipe import AnyRecipe, Recipe, TokenRecipe, TuningRecipe
+from boutline.core.tracks import title
 from boutline.core.wording import counted, length, some
-from boutline.models.device import describe_device
+from boutline.pipeline.clip_learning import ClipLearner
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.probing import Prober
+from boutline.pipeline.results import describe_making
+from boutline.pipeline.settling import settle
 from boutline.pipeline.sorted_clips import UNKNOWN_SOURCE
 from boutline.pipeline.study import Study, load_study
 from boutline.pipeline.tuning import Tuner
-from boutline.video.container import is_still
 
-CHECKPOINTS = "checkpoints"
+Learner = Prober | Tuner | ClipLearner
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Material:
     """A checked study, and what learns from it."""
 
     study: Study
-    learner: Prober | Tuner
+    learner: Learner
     machine: Machine
     problems: Problems
 
@@ -39,12 +39,9 @@ class Material:
         watched_s = sum(spans.total(truth.observed) for truth in examples.truth)
         return {
             "Labels": f"{some(self.study.label_files)}: {length(watched_s)} of "
-            f"{counted(len(examples.truth), 'recording')} in "
+            f"{counted(len(examples.truth), 'track' if self.study.tracks else 'recording')} in "
             f"{counted(len(self.study.groups), 'group')}",
-            "Trained": f"{datetime.now(UTC):%Y-%m-%d}, on {describe_device(self.machine)}",
-            "Versions": ", ".join(
-                f"{name} {version(name)}" for name in ("boutline", "torch", "transformers", "av")
-            ),
+            **describe_making(self.machine),
         }
 
 
@@ -54,6 +51,7 @@ def prepare(
     out: Path,
     recipe: AnyRecipe,
     ethogram: Location | None,
+    tracks: Location | None,
     group_by: str,
     machine: Machine,
     problems: Problems,
@@ -61,10 +59,8 @@ def prepare(
     to_evaluate: bool,
 ) -> Material:
     """Check the labels, and only then run the backbone."""
-    paths = as_paths(labels)
-    study = load_study(
-        Path(footage), paths, Path(ethogram) if ethogram else None, group_by, problems
-    )
+    declared, boxes = (Path(one) if one else None for one in (ethogram, tracks))
+    study = load_study(Path(footage), as_paths(labels), declared, boxes, group_by, problems)
     if to_evaluate:
         _check_sources(study)
         _check_groups(study.groups, study)
@@ -74,12 +70,16 @@ def prepare(
                 "session, the figures will be too good: give those one `group` in a recordings "
                 "table (`boutline scan` writes one)."
             )
+    if isinstance(recipe, TokenRecipe):
+        recipe = settle(recipe, study, machine)
     _check_stride(study, recipe, problems)
-    learner = (
-        Tuner(study, recipe, machine, problems, out / CHECKPOINTS)
-        if isinstance(recipe, TuningRecipe)
-        else Prober(study, recipe, machine, problems)
-    )
+    learner: Learner
+    if isinstance(recipe, TokenRecipe):
+        learner = Prober(study, recipe, machine, problems)
+    elif isinstance(recipe, TuningRecipe):
+        learner = Tuner(study, recipe, machine, problems, out)
+    else:
+        learner = ClipLearner(study, recipe, machine, problems, out)
     examples = learner.examples
     # Damage shows only once the footage is decoded, and may have taken all there was.
     if lost := [
@@ -87,7 +87,7 @@ def prepare(
     ]:
         raise InputError(f"No example of {some(lost)} lies in readable footage. Score some more.")
     pairs = zip(examples.recordings, examples.truth, strict=True)
-    if unused := [each.name for each, truth in pairs if not len(truth.observed)]:
+    if unused := [title(each.key) for each, truth in pairs if not len(truth.observed)]:
         problems.note(
             f"The watched time of {some(unused, 3)} is unreadable or shorter than the stride, so "
             "its labels are not used."
@@ -119,13 +119,10 @@ def _check_groups(groups: set[str], study: Study) -> None:
 
 
 def _check_stride(study: Study, recipe: Recipe, problems: Problems) -> None:
-    videos = [each.bouts for each in study.labelled if not is_still(each.parts[0].index.path)]
-    for behavior in study.ethogram.behaviors:
-        lengths_s = [end - start for bouts in videos for start, end in bouts.of(behavior.name)]
-        brief_s = float(np.quantile(lengths_s or [0], 0.25))
-        if behavior.kind == "state" and 0 < brief_s < recipe.frames.stride_s - 0.001:
+    for name, brief_s in study.brief_bouts_s.items():
+        if brief_s < recipe.frames.stride_s - 0.001:
             problems.note(
-                f'A quarter of the bouts of "{behavior.name}" last {length(brief_s)} or less, so '
+                f'A quarter of the bouts of "{name}" last {length(brief_s)} or less, so '
                 f"a frame every {length(recipe.frames.stride_s)} can miss them. --stride "
                 f"{brief_s:.2g} looks more often, and takes longer."
             )

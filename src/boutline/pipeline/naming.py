@@ -43,6 +43,12 @@ class Names:
         typed = _forms(name)[0]
         return self.whole.get(typed) or self.tails.get(typed) or set()
 
+    def may_hold(self, name: str) -> bool:
+        """Whether a name fits anything here, if ambiguously, and so is not of other footage."""
+        typed = _forms(name)[0]
+        foreign = _is_full_path(typed) and any(tail in self.whole for tail in _tails(typed))
+        return bool(name in self.exact or self.fitting(name) or foreign)
+
     def find(self, name: str) -> Target:
         """Raise ValueError, with a remedy, unless exactly one recording or file fits."""
         if name in self.exact:
@@ -51,7 +57,7 @@ class Names:
             return self.exact[key]
         typed, fits = _forms(name)[0], self.fitting(name)
         # A full path from another computer ends as our name does. A relative one is meant as is.
-        if not fits and (typed.startswith("/") or typed[1:3] == ":/"):
+        if not fits and _is_full_path(typed):
             fits = next((self.whole[tail] for tail in _tails(typed) if tail in self.whole), fits)
             if fits and (other := self.foreign.setdefault(frozenset(fits), name)) != name:
                 raise ValueError(
@@ -69,6 +75,10 @@ class Names:
             names = sorted(self.recordings[at].chapters[n or 0].name for at, n in fits)
             raise ValueError(f'"{name}" could be {some(names, 3)}. Write the name in full')
         return next(iter(fits))
+
+
+def _is_full_path(typed: str) -> bool:
+    return typed.startswith("/") or typed[1:3] == ":/"
 
 
 def _forms(name: str) -> list[str]:

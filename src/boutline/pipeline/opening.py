@@ -1,6 +1,9 @@
 """From a MODEL argument to a model: boutline's own, or a classifier that was trained elsewhere."""
 
+from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED
@@ -9,22 +12,36 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import CLASSIFIER_RECIPE, TuningRecipe
 from boutline.core.recording import name_key
 from boutline.core.rule import fixed_rule
+from boutline.core.scores import Scores
 from boutline.core.wording import some
 from boutline.formats.settings import read_recipe
 from boutline.models.classifier import Classifier, ethogram_of
-from boutline.models.model import CARD, Card, Model, find_model, load_model
+from boutline.models.model import CARD, Card, Model, find_model, load_model, read_card
 from boutline.models.weights import HUB_NAME, find_weights
 from boutline.pipeline.placing import COLUMN_NAMES, MOST_BEHAVIORS
 
 
 def open_model(
-    model: Location, backbone: Location | None, recipe: Location | None, machine: Machine
+    model: Location,
+    backbone: Location | None,
+    recipe: Location | None,
+    machine: Machine,
+    *,
+    tracked: bool,
 ) -> Model:
     """`recipe` gives the stride and bout rule of a classifier that has none of its own."""
     path = Path(model)
     if folder := find_model(path):
         if recipe:
             raise InputError(f"{model} has a recipe of its own. Leave out --recipe.")
+        if read_card(folder).tracked != tracked:
+            raise InputError(
+                f"{model} was trained on whole pictures, so it cannot judge one animal. Leave out "
+                "--tracks, or train with it."
+                if tracked
+                else f"{model} was trained on single animals, so it cannot judge a whole picture. "
+                "Give --tracks; `boutline track` makes them."
+            )
         return load_model(folder, machine, str(backbone) if backbone else None)
     # A mistyped path such as results/modle must not be sent to the hub as a name.
     on_hub = HUB_NAME.fullmatch(path.as_posix()) and not path.parent.exists()
@@ -59,9 +76,21 @@ def open_model(
         ethogram=ethogram,
         recipe=settings,
         backbone=weights.source,
+        tracked=tracked,
         rule=rule,
         verdicts={},
         made={"Trained": "Elsewhere. The recipe gave only the stride and the bout rule."},
         trained_on=None,
     )
     return Model(card, Classifier(weights, ethogram, settings, machine, exhaustive=rule.exhaustive))
+
+
+def with_background(card: Card, scores: Iterable[Scores]) -> Card:
+    """A classifier from elsewhere has no labels to say which state is the background. Unless a
+    name does, it is the one that it sees most of the time."""
+    values = [one.values for one in scores]
+    if card.trained_on is not None or not values or not (fixed := card.recipe.bouts.fixed):
+        return card
+    shares = (np.sum([own.sum(axis=0) for own in values], 0) / sum(map(len, values))).tolist()
+    rule = fixed_rule(fixed, card.ethogram, card.rule.exhaustive, shares)
+    return card.model_copy(update={"rule": rule})

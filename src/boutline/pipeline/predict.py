@@ -9,13 +9,14 @@ import pandas as pd
 from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.report.page import Report
 from boutline.analysis.report.timelines import Timeline
-from boutline.analysis.summary import summarize, whole_pictures
+from boutline.analysis.summary import as_records, summarize
 from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.files import Location
 from boutline.core.machine import Machine
 from boutline.core.recording import Recording
 from boutline.core.rule import describe_rule
+from boutline.core.tracks import Key
 from boutline.core.wording import counted, length
 from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import OutputFolder
@@ -24,10 +25,11 @@ from boutline.formats.table import write_table
 from boutline.models.cache import TokenCache
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, read_card
 from boutline.pipeline.footage import Problems, find_recordings
-from boutline.pipeline.opening import open_model
+from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
 from boutline.pipeline.scoring import Scored, score_footage
+from boutline.pipeline.subjects import Tracks
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ def predict(
     footage: Location,
     out: Location,
     *,
+    tracks: Location | None = None,
     backbone: Location | None = None,
     recipe: Location | None = None,
     scores_table: bool = False,
@@ -63,14 +66,16 @@ def predict(
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     folder = prediction_folder(Path(out))
     recordings = find_recordings(Path(footage), problems.progress)
-    loaded, beside = open_model(model, backbone, recipe, machine), folder.path / "model"
+    boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
+    loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
+    beside = folder.path / "model"
     if (
         (folder.path / "evaluation").is_dir()
         and beside.is_dir()
         and read_card(beside) != loaded.card
     ):
         raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
-    return predict_with(loaded, recordings, None, folder, machine, problems, scores_table)
+    return predict_with(loaded, recordings, boxes, None, folder, machine, problems, scores_table)
 
 
 def prediction_folder(path: Path) -> OutputFolder:
@@ -81,6 +86,7 @@ def prediction_folder(path: Path) -> OutputFolder:
 def predict_with(
     model: Model,
     recordings: Sequence[Recording],
+    tracks: Tracks | None,
     tested: Report | None,
     folder: OutputFolder,
     machine: Machine,
@@ -89,26 +95,27 @@ def predict_with(
 ) -> Prediction:
     """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
     card = model.card
-    labels = {each.recording: each.truth for each in tested.held_out} if tested else {}
-    scored = score_footage(recordings, model.scorer, TokenCache(machine), problems)
+    labels = {each.key: each.truth for each in tested.held_out} if tested else {}
+    scored = score_footage(recordings, tracks, model.scorer, TokenCache(machine), problems)
+    card = with_background(card, (one.scores for one in scored.values()))
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
     bouts = bout_frame(found, scores, card.ethogram.names)
-    summary = summarize(whole_pictures(recordings, found), card.ethogram)
+    summary = summarize(as_records(recordings, found), card.ethogram)
 
     observed_s = sum(spans.total(each.observed) for each in found.values())
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
-    extent = f"{length(observed_s)} of {counted(len(found), 'recording')}"
+    extent = f"{length(observed_s)} of {counted(len(found), 'track' if tracks else 'recording')}"
     lead = f"{counted(count, 'bout')} predicted in {extent}."
+    groups = {each.name: each.group for each in recordings}
     report = Report(
         title="Predictions",
         lead=lead,
         ethogram=card.ethogram,
         verdicts=card.verdicts,
         timelines=[
-            Timeline(r.name, r.group, one.duration_s, one.scores, found[r.name], labels.get(r.name))
-            for r in recordings
-            if (one := scored.get(r.name))
+            Timeline(key, groups[key[0]], one.duration_s, one.scores, found[key], labels.get(key))
+            for key, one in scored.items()
         ],
         timelines_lead=in_sample_caution(card, scored),
         method=describe_recipe(card.recipe, card.backbone)
@@ -134,13 +141,16 @@ def predict_with(
     return Prediction(folder.path, bouts, summary, [*report.failures], [*report.notes])
 
 
-def in_sample_caution(card: Card, scored: Mapping[str, Scored]) -> str:
+def in_sample_caution(card: Card, scored: Mapping[Key, Scored]) -> str:
     if card.trained_on is None:
         return "What the model was trained on is not known. On that, it looks better than it is."
     known = set(card.trained_on)
-    seen = sum(
-        any(fingerprint[:FINGERPRINT_LENGTH] in known for fingerprint in one.fingerprints)
-        for one in scored.values()
+    seen = len(
+        {
+            name
+            for (name, _), one in scored.items()
+            if any(fingerprint[:FINGERPRINT_LENGTH] in known for fingerprint in one.fingerprints)
+        }
     )
     if not seen:
         return "The model was trained on none of these recordings."

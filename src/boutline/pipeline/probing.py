@@ -9,10 +9,10 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import TokenRecipe
 from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags
-from boutline.models.backbone import Backbone
-from boutline.models.head import check_width
+from boutline.models.attentive import check_width
+from boutline.models.backbone import open_backbone
+from boutline.models.clip_encoder import encoder_for
 from boutline.models.probe import Probe
-from boutline.models.token_encoder import TokenEncoder
 from boutline.models.weights import find_weights
 from boutline.pipeline.encoding import encode_study
 from boutline.pipeline.footage import Problems
@@ -29,10 +29,10 @@ class Prober:
         self, study: Study, recipe: TokenRecipe, machine: Machine, problems: Problems
     ) -> None:
         weights = find_weights(recipe.backbone.name)
-        backbone = Backbone(weights, recipe.backbone.skip_last_blocks, machine)
-        check_width(backbone.width, recipe)
+        backbone = open_backbone(weights, recipe.backbone.skip_last_blocks, machine)
+        check_width(backbone.width, recipe.head.attention_heads)
         encoded, self._encoder = encode_study(
-            study, TokenEncoder(backbone, recipe), machine, problems
+            study, encoder_for(backbone, recipe), machine, problems
         )
         self._progress = problems.progress
         self.recipe, self.source = self._encoder.recipe, weights.source

@@ -11,6 +11,7 @@ from rich.console import Console
 from boutline.core.wording import length, printable
 
 LOG_EVERY_S = 15
+WORTH_SAYING_S = 60
 
 
 class Progress:
@@ -23,6 +24,11 @@ class Progress:
         """Print news, unless told to be quiet."""
         if not self.quiet:
             print(printable(text), flush=True)
+
+    def forecast(self, title: str, seconds: float) -> None:
+        """Say how long the next task will take, if that is long."""
+        if seconds > WORTH_SAYING_S:
+            self.say(f"{title} will take about {length(seconds)} on this processor.")
 
     def warn(self, text: str, heading: str = "Note") -> None:
         """Print something that bears on the results, however quiet."""

@@ -13,60 +13,52 @@ from boutline.core import spans
 from boutline.core.spans import EPSILON_S, Floats, Ints, Spans
 from boutline.models.encoder import Encoder, Stills
 from boutline.pipeline.footage import Part
-from boutline.video.frames import Frame, read_frames
-from boutline.video.index import VideoIndex
-from boutline.video.sampling import frames_at, sample_frames
+from boutline.video.frames import Frame
+from boutline.video.sampling import Feed, frames_at
 
-BLOCK_STRIDES = 50
 BLOCKS_AHEAD = 3
 
 Item = TypeVar("Item")
 
 
-def block_length_s(encoder: Encoder) -> float:
-    """Blocks are cut by time alone, so the same ones serve whatever the labels say."""
-    return BLOCK_STRIDES * encoder.recipe.frames.stride_s
-
-
-def block_numbers(encoder: Encoder, index: VideoIndex, wanted: Spans | None = None) -> list[int]:
-    """Return the blocks that hold a frame, or a frame in or next to the wanted time."""
-    shown = ~index.hidden
+def block_numbers(encoder: Encoder, feed: Feed, wanted: Spans | None = None) -> list[int]:
+    """Return the blocks that show the subject, or show it in or next to the wanted time."""
+    index, shown = feed.index, feed.shown
     if wanted is not None:
         near = spans.widen(wanted, encoder.margin * encoder.stride_in(index))
         shown &= near[:, 0].searchsorted(index.ends_s) > near[:, 1].searchsorted(index.starts_s)
-    return [int(number) for number in np.unique(_block_at(encoder, index.starts_s[shown]))]
+    return [int(n) for n in np.unique(_block_at(encoder.block_edges(index), index.starts_s[shown]))]
 
 
-def _block_at(encoder: Encoder, times_s: Floats | float) -> Ints:
-    return np.asarray((times_s + EPSILON_S) // block_length_s(encoder), dtype=np.int64)
+def _block_at(edges_s: Floats, times_s: Floats | float) -> Ints:
+    return np.asarray(edges_s.searchsorted(times_s + EPSILON_S, "right") - 1)
 
 
 def decode_blocks(
-    encoder: Encoder, index: VideoIndex, numbers: Sequence[int], *, views: bool
+    encoder: Encoder, feed: Feed, numbers: Sequence[int], *, views: bool
 ) -> Iterator[Stills]:
     """Yield the pictures of each block in turn."""
     if not numbers:
         return
-    blocks = spans.merge((np.array(numbers)[:, None] + [0, 1]) * block_length_s(encoder))
+    edges_s = encoder.block_edges(feed.index)
+    blocks = spans.merge(edges_s[np.array(numbers)[:, None] + [0, 1]])
     # The samples on either side fix where the time of the first and last one ends.
-    stride_s = encoder.recipe.frames.stride_s
-    samples = sample_frames(read_frames(index, spans.widen(blocks, 2 * stride_s)), stride_s)
-    by_block = groupby(samples, lambda sample: int(_block_at(encoder, sample.frame.time_s)))
+    frames = feed.frames(spans.widen(blocks, 2 * encoder.stride_in(feed.index)))
+    samples = encoder.sample(feed.index, frames)
+    by_block = groupby(samples, lambda sample: int(_block_at(edges_s, sample.frame.time_s)))
     current = next(by_block, None)
     for number in numbers:
         while current and current[0] < number:
             current = next(by_block, None)
-        stills = Stills()
-        for sample in current[1] if current and current[0] == number else ():
-            encoder.take(stills, sample, index if views else None)
-        yield stills
+        own = current[1] if current and current[0] == number else ()
+        yield encoder.prepare(feed, own, views=views)
 
 
-def frames_of(parts: Sequence[Part], times_s: Floats) -> Iterator[Frame]:
+def frames_of(parts: Sequence[Part], times_s: Floats) -> Iterator[tuple[Part, Frame]]:
     """Yield the frames of some of a recording's samples. The times must be in order."""
     joins = times_s.searchsorted([part.offset_s for part in parts[1:]])
     for part, own_s in zip(parts, np.split(times_s, joins), strict=True):
-        yield from frames_at(part.index, own_s - part.offset_s)
+        yield from ((part, frame) for frame in frames_at(part.index, own_s - part.offset_s))
 
 
 def ahead(items: Generator[Item]) -> Generator[Item]:

@@ -1,6 +1,8 @@
 """The tables and the page that `predict` and `evaluate` both write."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -8,11 +10,13 @@ import pandas as pd
 from boutline.analysis.figures.losses import draw_losses
 from boutline.analysis.figures.style import as_files, file_names
 from boutline.analysis.report.page import Report, render
-from boutline.core.recipe import AnyRecipe, TuningRecipe
+from boutline.core.machine import Machine
+from boutline.core.recipe import AnyRecipe, ClipRecipe, TuningRecipe
 from boutline.core.verdict import Verdict
 from boutline.core.wording import length
 from boutline.formats.scores_file import SCORES_FILE, write_scores
 from boutline.formats.table import write_table
+from boutline.models.device import describe_device
 from boutline.models.weights import Source
 
 RESULT_FILES = ("bouts.csv", "summary.csv", "report.html", SCORES_FILE)
@@ -23,7 +27,7 @@ def write_results(folder: Path, bouts: pd.DataFrame, summary: pd.DataFrame, repo
     """Write the files that every folder of results has."""
     write_table(bouts, folder / "bouts.csv")
     write_table(summary, folder / "summary.csv")
-    scores = {each.recording: each.scores for each in report.timelines if each.scores}
+    scores = {each.key: each.scores for each in report.timelines if each.scores}
     write_scores(scores, report.ethogram, folder)
     (folder / "report.html").write_text(render(report), encoding="utf-8")
 
@@ -49,11 +53,22 @@ def describe_recipe(recipe: AnyRecipe, backbone: Source) -> dict[str, str]:
     name = backbone.name if backbone.revision else Path(backbone.name).name
     if isinstance(recipe, TuningRecipe):
         context, state = "each judged alone", "fine-tuned"
+    elif isinstance(recipe, ClipRecipe):
+        context, state = f"amid a clip of frames {recipe.clips.frame_step} apart", "frozen"
     else:
-        context, state = f"with {recipe.head.neighbors} more on each side as context", "frozen"
+        context, state = f"in {recipe.frames.patches} patches, with its neighbors", "frozen"
     return {
         "Recipe": f"{recipe.name}: a frame every {length(recipe.frames.stride_s)}, {context}",
         "Backbone": f"{name} (fingerprint {backbone.fingerprint[:12]}), {state}",
+    }
+
+
+def describe_making(machine: Machine) -> dict[str, str]:
+    """Return the report's lines on when and with what a model was trained."""
+    libraries = "boutline", "torch", "transformers", "av"
+    return {
+        "Trained": f"{datetime.now(UTC):%Y-%m-%d}, on {describe_device(machine)}",
+        "Versions": ", ".join(f"{name} {version(name)}" for name in libraries),
     }
 
 

@@ -10,11 +10,11 @@ from boutline.formats.output_folder import read_manifest
 from boutline.formats.settings import read_recipe
 from boutline.pipeline.evaluate import Evaluation, evaluate_material, evaluation_folder
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import CHECKPOINTS, prepare
+from boutline.pipeline.learning import prepare
 from boutline.pipeline.predict import Prediction, predict_with, prediction_folder
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.train import model_folder, train_material
-from boutline.training.checkpoints import clear_checkpoints
+from boutline.training.checkpoints import FOLDS, MODEL, clear_checkpoints
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ def run(
     recipe: Location = DEFAULT_RECIPE,
     group_by: str = "group",
     ethogram: Location | None = None,
+    tracks: Location | None = None,
     backbone: Location | None = None,
     stride_s: float | None = None,
     scores_table: bool = False,
@@ -53,7 +54,16 @@ def run(
     evaluations, models = evaluation_folder(out / "evaluation"), model_folder(out / "model")
     problems = Problems(Progress(quiet=quiet), notes=[*notes])
     material = prepare(
-        footage, labels, out, settings, ethogram, group_by, machine, problems, to_evaluate=True
+        footage,
+        labels,
+        out,
+        settings,
+        ethogram,
+        tracks,
+        group_by,
+        machine,
+        problems,
+        to_evaluate=True,
     )
     evaluation, tested = evaluate_material(material, evaluations)
     problems.progress.say(f"Evaluation: {evaluations.path / 'report.html'}")
@@ -63,7 +73,7 @@ def run(
     study = material.study
     del material  # The labelled tokens need not stay in memory while the rest is predicted.
     prediction = predict_with(
-        model, study.recordings, tested, predictions, machine, problems, scores_table
+        model, study.recordings, study.tracks, tested, predictions, machine, problems, scores_table
     )
-    clear_checkpoints(out / CHECKPOINTS)
+    clear_checkpoints(out, FOLDS, MODEL)
     return Run(**vars(prediction), evaluation=evaluation, model=models.path)

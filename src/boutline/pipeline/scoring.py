@@ -9,18 +9,20 @@ from boutline.core import spans
 from boutline.core.recording import Recording
 from boutline.core.scores import Scores
 from boutline.core.spans import Spans
+from boutline.core.tracks import Key
 from boutline.models.cache import TokenCache, try_block
 from boutline.models.encoder import Encoder, Stills
 from boutline.models.model import Scorer
 from boutline.models.tokens import Records, shifted
 from boutline.pipeline.footage import Part, Problems, index_parts
 from boutline.pipeline.reading import ahead, block_numbers, decode_blocks
-from boutline.video.container import UnreadableVideoError, claimed_duration_s
+from boutline.pipeline.subjects import Tracks, subjects_of
+from boutline.video.container import UnreadableVideoError, claims
 
 
 @dataclass
 class Scored:
-    """One recording's scores, and the files that they are of."""
+    """One subject's scores, and the files that they are of."""
 
     scores: Scores
     duration_s: float
@@ -29,7 +31,8 @@ class Scored:
 
 @dataclass(frozen=True)
 class _Block:
-    recording: int
+    key: Key
+    duration_s: float
     part: Part
     content: Records | Stills
     work: float
@@ -43,28 +46,33 @@ class _Read:
 
 def score_footage(
     recordings: Sequence[Recording],
+    tracks: Tracks | None,
     scorer: Scorer,
     cache: TokenCache,
     problems: Problems,
-) -> dict[str, Scored]:
-    """Score every recording that can be read.
+) -> dict[Key, Scored]:
+    """Score every recording that can be read, or each animal in it.
 
     The cache is read but not written: a season of footage would only push the labelled part out.
     """
-    encoder = scorer.encoder
-    work = {
-        chapter: max(claimed_duration_s(chapter.path), encoder.recipe.frames.stride_s)
-        for recording in recordings
-        for chapter in recording.chapters
-    }
+    encoder, work, records = scorer.encoder, {}, 0.0
+    for recording in recordings:
+        claimed = [claims(chapter.path) for chapter in recording.chapters]
+        seconds = tracks.tracked_s(recording) if tracks else sum(one[0] for one in claimed)
+        work[recording.name] = max(seconds, encoder.recipe.frames.stride_s)
+        records += encoder.records_in(seconds, claimed[0][1])
+    problems.progress.forecast("Without the cache, predicting", encoder.forecast_s(records))
 
     def blocks() -> Generator[_Block]:
-        for at, recording in enumerate(recordings):
-            for part in index_parts(recording, problems):
-                numbers = block_numbers(encoder, part.index)
+        for recording in recordings:
+            subjects = subjects_of(recording, index_parts(recording, problems), tracks)
+            feeds = [(s, p, block_numbers(encoder, p)) for s, own in subjects.items() for p in own]
+            share = work[recording.name] / max(sum(len(numbers) for *_, numbers in feeds), 1)
+            for subject, part, numbers in feeds:
+                key, end_s = (recording.name, subject), subjects[subject][-1].end_s
                 try:
                     for content in _contents(encoder, part, numbers, cache):
-                        yield _Block(at, part, content, work[part.chapter] / len(numbers))
+                        yield _Block(key, end_s, part, content, share)
                 except UnreadableVideoError as error:
                     problems.fail(f"{part.chapter.name}: {error.reason}")
 
@@ -73,32 +81,29 @@ def score_footage(
         problems.progress.task("Predicting", sum(work.values())) as advance,
         closing(ahead(blocks())) as stream,
     ):
-        for at, own in groupby(stream, lambda block: block.recording):
+        for (key, end_s), own in groupby(stream, lambda block: (block.key, block.duration_s)):
             reads: list[_Read] = []
             scores = scorer.score(_records(own, encoder, reads, advance))
             for read in reads:
                 problems.compare(read.part, spans.union(*read.readable))
             if len(scores.times_s):
-                fingerprints = [read.part.index.fingerprint for read in reads]
-                scored[recordings[at].name] = Scored(scores, reads[-1].part.end_s, fingerprints)
+                scored[key] = Scored(scores, end_s, [read.part.index.fingerprint for read in reads])
     return scored
 
 
 def _contents(
     encoder: Encoder, part: Part, numbers: list[int], cache: TokenCache
 ) -> Iterator[Records | Stills]:
-    key = encoder.key(part.index)
+    key = encoder.key(part)
     cached = {number for number in numbers if cache.path(key, number).exists()}
-    decoded = decode_blocks(
-        encoder, part.index, [n for n in numbers if n not in cached], views=False
-    )
+    decoded = decode_blocks(encoder, part, [n for n in numbers if n not in cached], views=False)
     for number in numbers:
         if number not in cached:
             yield next(decoded)
         elif (records := try_block(cache.path(key, number))) is not None:
             yield records[~records["is_view"]]
         else:
-            yield from decode_blocks(encoder, part.index, [number], views=False)
+            yield from decode_blocks(encoder, part, [number], views=False)
 
 
 def _records(

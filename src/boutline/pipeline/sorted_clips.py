@@ -1,15 +1,18 @@
 """The recordings that folders of sorted clips and still frames bring to a study."""
 
-from collections.abc import Sequence
+import string
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from boutline.core.recording import Recording, name_key
 from boutline.pipeline.footage import file_key, find_recordings
+from boutline.pipeline.grouping import join_copies
 from boutline.pipeline.naming import Names
 from boutline.pipeline.progress import Progress
-from boutline.video.container import find_videos, is_still
+from boutline.video.container import find_videos
+from boutline.video.stills import is_still
 
 UNKNOWN_SOURCE = "(stills from unknown videos)"
 
@@ -35,35 +38,69 @@ def footage_and_clips(
                 group = name if clip.group == clip.name else clip.group
                 chapters = tuple(replace(c, name=c.path.as_posix()) for c in clip.chapters)
                 recordings.append(replace(clip, name=name, group=group, chapters=chapters))
-    grouped = _group_stills(recordings, roots)
+    grouped = _regrouped(recordings, roots)
     return grouped[:count], grouped
 
 
-def _group_stills(recordings: list[Recording], roots: Sequence[Path]) -> list[Recording]:
-    """Frames of one video are near copies, so a still is never a group of its own.
+def _regrouped(recordings: list[Recording], roots: Sequence[Path]) -> list[Recording]:
+    """Put each sorted file that no table gave a group with the video that it was cut from.
 
-    Unless a table gave it one, it takes that of the video that its folder or its name points to.
+    Frames of one video are near copies, so a still is never a group of its own.
     """
-    videos = [each for each in recordings if not is_still(each.chapters[0].path)]
-    groups = {name_key(each.group): each.group for each in videos}
+    places = [_place(each, roots) for each in recordings]
+    videos = [each for each, place in zip(recordings, places, strict=True) if not place]
+    groups = {name_key(each.group): each for each in videos}
     names = Names(videos, "the footage has")
 
     @cache
-    def group_of(source: str) -> str | None:
-        found = {videos[at].group for at, _ in names.fitting(source)}
-        return groups.get(name_key(source)) or (found.pop() if len(found) == 1 else None)
+    def video_named(name: str) -> Recording | None:
+        found = {videos[at].group: videos[at] for at, _ in names.fitting(name)}
+        return found.popitem()[1] if len(found) == 1 else groups.get(name_key(name))
 
-    def regrouped(still: Recording) -> Recording:
-        path = still.chapters[0].path
-        if not is_still(path) or still.group != still.name:
-            return still
-        root = next((r for r in roots if path.absolute().is_relative_to(r.absolute())), path.parent)
-        if folders := path.absolute().relative_to(root.absolute()).parts[1:-1]:
-            source = "/".join(folders)
-            return replace(still, group=group_of(source) or group_of(folders[0]) or folders[0])
-        # Frames are usually saved as the video's name, a separator and a number.
-        stem = path.stem
-        starts = (stem[:at] for at in range(len(stem) - 1, 0, -1) if stem[at] in "_-. ")
-        return replace(still, group=next(filter(None, map(group_of, starts)), UNKNOWN_SOURCE))
+    result, loose = list(recordings), {}
+    for at, (own, place) in enumerate(zip(recordings, places, strict=True)):
+        if not place or own.group != own.name:
+            continue
+        folders, stem = place[1:-1], Path(place[-1]).stem
+        clues = ["/".join([*folders, start]) for start in _starts(stem)]
+        clues += ["/".join(folders), *_starts(stem), *(s for f in folders for s in _starts(f))]
+        if video := next(filter(None, map(video_named, filter(None, clues))), None):
+            result[at] = replace(own, group=video.group, columns={**video.columns, **own.columns})
+        else:
+            loose[at] = place
+    for at, group in _by_folder(loose).items():
+        result[at] = replace(result[at], group=group)
+    return result
 
-    return [regrouped(each) for each in recordings]
+
+def _place(recording: Recording, roots: Sequence[Path]) -> tuple[str, ...]:
+    """Return a sorted file's behavior, folders and name, or nothing for other footage."""
+    path = recording.chapters[0].path.absolute()
+    root = next((root for root in roots if path.is_relative_to(root.absolute())), None)
+    return path.relative_to(root.absolute()).parts if root else ()
+
+
+def _starts(name: str) -> list[str]:
+    """Cut pieces are usually saved as the video's name, a separator, and more."""
+    return [name, *(name[:at] for at in range(len(name) - 1, 0, -1) if name[at] in "_-. ")]
+
+
+def _by_folder(places: Mapping[int, tuple[str, ...]]) -> dict[int, str]:
+    """Group stills by folder, with any clips in the same. Folders that share a series are one."""
+    folders = {at: p[1] if len(p) > 2 else UNKNOWN_SOURCE for at, p in places.items()}
+    stills = {at: place for at, place in places.items() if is_still(Path(place[-1]))}
+    used = {folders[at] for at in stills} - {UNKNOWN_SOURCE}
+    chosen = [at for at in places if at in stills or folders[at] in used]
+    series = {at: Path(place[-1]).stem.rstrip(string.digits) for at, place in stills.items()}
+    # One name for all, such as frame_, tells nothing. Nor does the behavior's.
+    telling = {
+        at: name for at, name in series.items() if name_key(stills[at][0]) not in name_key(name)
+    }
+    shared = [[telling[at]] if at in telling else [] for at in chosen]
+    if len(set(telling.values())) < 2:
+        shared = [[] for _ in chosen]
+    joined = join_copies([folders[at] for at in chosen], shared)
+    return {
+        at: group if folders[at] != UNKNOWN_SOURCE else UNKNOWN_SOURCE
+        for at, group in zip(chosen, joined, strict=True)
+    }

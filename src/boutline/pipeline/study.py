@@ -1,15 +1,19 @@
 """Labels checked against the footage, before any slow work."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
-from boutline.core.labelling import find_overlap, infer_behaviors, unify_spelling
+from boutline.core.labelling import find_overlap, infer_behaviors, merge_rows, unify_spelling
 from boutline.core.recording import Recording
+from boutline.core.tracks import Key, title
 from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
 from boutline.pipeline.footage import Part, Problems, index_parts
@@ -25,16 +29,32 @@ from boutline.pipeline.placing import (
     read_labels,
 )
 from boutline.pipeline.sorted_clips import footage_and_clips
+from boutline.pipeline.subjects import Tracks, share_labels, subjects_of
+from boutline.video.stills import is_still
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """A scored recording. `kin` is its group, then ever narrower groupings, down to itself."""
+    """A scored recording, or one animal in it.
+
+    `kin` is its group, then ever narrower groupings, down to the recording.
+    """
 
     recording: Recording
+    subject: str
     parts: list[Part]
     bouts: Bouts
     kin: tuple[str, ...]
+
+    @property
+    def key(self) -> Key:
+        """Whose labels these are."""
+        return self.recording.name, self.subject
+
+    @property
+    def still(self) -> bool:
+        """Whether it is a single picture."""
+        return is_still(self.parts[0].index.path)
 
 
 @dataclass(frozen=True)
@@ -46,6 +66,7 @@ class Study:
     ethogram: Ethogram
     group_by: str
     label_files: list[str]
+    tracks: Tracks | None
 
     @property
     def groups(self) -> set[str]:
@@ -53,15 +74,27 @@ class Study:
         return {each.kin[0] for each in self.labelled}
 
     @property
+    def brief_bouts_s(self) -> dict[str, float]:
+        """The lower quartile of the bout lengths of each state that was scored in video."""
+        videos = [each.bouts for each in self.labelled if not each.still]
+        lengths_s = {
+            name: [end - start for bouts in videos for start, end in bouts.of(name) if end > start]
+            for name in self.ethogram.names_of("state")
+        }
+        return {name: float(np.quantile(own, 0.25)) for name, own in lengths_s.items() if own}
+
+    @property
     def ungrouped(self) -> bool:
         """Whether nothing says which recordings belong together."""
-        return all(each.kin[0] == each.kin[-1] for each in self.labelled)
+        videos = [each for each in self.labelled if not each.still]
+        return bool(videos) and all(each.kin[0] == each.kin[-1] for each in videos)
 
 
 def load_study(
     footage: Path,
     label_paths: Sequence[Path],
     ethogram_path: Path | None,
+    tracks_path: Path | None,
     group_by: str,
     problems: Problems,
 ) -> Study:
@@ -71,53 +104,64 @@ def load_study(
     labels = unify_spelling(read_labels(label_paths), declared)
     behaviors = declared.behaviors if declared else infer_behaviors(labels)
     check_behaviors(behaviors, labels, problems)
-    if len({label.subject for label in labels if label.subject}) > 1:
+    tracks = Tracks(tracks_path, recordings, problems) if tracks_path else None
+    if not tracks and len({label.subject for label in labels if label.subject}) > 1:
         problems.note(
             "The labels name several subjects. The whole picture is judged, so a bout here is a "
-            "time when any of them shows the behavior."
+            "time when any of them shows the behavior. With --tracks, each animal is judged."
         )
     rows = assign(labels, recordings)
     group_of = dict(zip(rows, groups_by(group_by, [recordings[at] for at in rows]), strict=True))
 
-    scored = _read_scored(rows, recordings, behaviors, problems)
+    scored = read_scored(rows, recordings, tracks, behaviors, problems)
     files = [[part.index.fingerprint for part in parts] for parts, _ in scored.values()]
     levels = [
-        [group_of[at] for at in scored],
-        [recordings[at].group for at in scored],
-        [recordings[at].name for at in scored],
+        [group_of[at] for at, _ in scored],
+        [recordings[at].group for at, _ in scored],
+        [recordings[at].name for at, _ in scored],
     ]
     kin = list(zip(*(join_copies(level, files) for level in levels), strict=True))
     if joined := sorted(set(levels[0]) - {each[0] for each in kin}):
+        holders = Counter(
+            file for file, _ in {(own[0], g) for own, g in zip(files, levels[0], strict=True)}
+        )
+        copies = [name for name, own in zip(levels[2], files, strict=True) if holders[own[0]] > 1]
         problems.note(
-            f"Copies of one file are in several groups, so each of {some(joined, 3)} is held out "
+            f"Copies of one file{f' ({some(copies, 2)})' if copies else ''} are in several groups, "
+            f"so each of {some(joined, 3)} is held out "
             "together with the group that has the same file."
         )
     labelled = [
-        Labelled(recordings[at], *scored[at], own) for at, own in zip(scored, kin, strict=True)
+        Labelled(recordings[at], subject, *scored[at, subject], own)
+        for (at, subject), own in zip(scored, kin, strict=True)
     ]
     _note_contradictions(labelled, problems)
 
     states = [behavior.name for behavior in behaviors if behavior.kind == "state"]
-    overlap = find_overlap({each.recording.name: each.bouts for each in labelled}, states)
+    overlap = find_overlap({title(each.key): each.bouts for each in labelled}, states)
     if declared and declared.exclusive and overlap:
         raise InputError(
             f"{ethogram_path} says that the states exclude each other, but {overlap}. "
             "Correct the labels, or set exclusive = false."
         )
     ethogram = declared or Ethogram(behaviors, exclusive=not overlap)
-    study = Study(to_predict, labelled, ethogram, group_by, [path.name for path in label_paths])
+    study = Study(
+        to_predict, labelled, ethogram, group_by, [path.name for path in label_paths], tracks
+    )
     problems.progress.say(_describe(study, declared=bool(declared), overlap=overlap))
     _check_examples(study, problems)
     return study
 
 
-def _read_scored(
+def read_scored(
     rows: dict[int, list[Row]],
     recordings: Sequence[Recording],
+    tracks: Tracks | None,
     behaviors: Sequence[Behavior],
     problems: Problems,
-) -> dict[int, tuple[list[Part], Bouts]]:
-    scored, refusals, watched = {}, list[str](), []
+) -> dict[tuple[int, str], tuple[list[Part], Bouts]]:
+    """Return the files and the labels of each recording, by its number, and each subject."""
+    scored, refusals, watched, unscored = {}, list[str](), [], []
     with problems.progress.task("Checking labels", len(rows)) as advance:
         for at, own in rows.items():
             recording = recordings[at]
@@ -125,18 +169,30 @@ def _read_scored(
             advance(1)
             if not parts or not (placed := place(own, recording, extents_of(parts), refusals)):
                 continue
-            bouts = gather_or_refuse(placed, behaviors, recording.name, parts[-1].end_s, refusals)
-            if bouts is None:
+            whole = gather_or_refuse(placed, behaviors, recording.name, parts[-1].end_s, refusals)
+            if whole is None:
                 continue
             _note_bare_chapters(own, parts, problems)
-            filmed = spans.union(*(part.index.filmed + part.offset_s for part in parts))
-            if len((seen := bouts.within(filmed)).observed):
-                scored[at] = parts, seen
-            watched.append((placed, bouts.observed))
+            watched.append((placed, whole.observed))
+            subjects = subjects_of(recording, parts, tracks)
+            shared = share_labels(placed, subjects, refusals)
+            unscored += [title((recording.name, one)) for one in subjects if one not in shared]
+            for subject, mine in shared.items():
+                by_behavior = merge_rows(mine, behaviors)
+                bouts = Bouts(by_behavior.pop(OBSERVED, whole.observed), by_behavior)
+                in_view = spans.union(*(p.in_view + p.offset_s for p in subjects[subject]))
+                if len((seen := bouts.within(in_view)).observed):
+                    scored[at, subject] = subjects[subject], seen
     refuse_all(refusals)
     note_unwatched(watched, problems)
+    if unscored:
+        problems.note(
+            f"No label names {some(unscored, 3)}, though other animals there have some, so it "
+            f'counts as unscored. If it did nothing, give it an "{OBSERVED}" row.'
+        )
     if not scored:
-        raise InputError("None of the labelled footage can be read, so there is nothing to learn.")
+        lost = "can be read and has a track" if tracks else "can be read"
+        raise InputError(f"None of the labelled footage {lost}. Check the problems above.")
     return scored
 
 
@@ -153,7 +209,9 @@ def _note_bare_chapters(rows: Sequence[Row], parts: Sequence[Part], problems: Pr
 def _note_contradictions(labelled: Sequence[Labelled], problems: Problems) -> None:
     first: dict[tuple[str, ...], Labelled] = {}
     for each in labelled:
-        twin = first.setdefault(tuple(part.index.fingerprint for part in each.parts), each)
+        twin = first.setdefault(
+            (*(part.index.fingerprint for part in each.parts), each.subject), each
+        )
         if twin.bouts.by_behavior.keys() != each.bouts.by_behavior.keys():
             problems.note(
                 f'"{twin.recording.name}" and "{each.recording.name}" are the same video with '
@@ -163,10 +221,12 @@ def _note_contradictions(labelled: Sequence[Labelled], problems: Problems) -> No
 
 def _describe(study: Study, *, declared: bool, overlap: str | None) -> str:
     watched_s = sum(spans.total(each.bouts.observed) for each in study.labelled)
-    names = {each.name for each in study.recordings} | {e.recording.name for e in study.labelled}
+    scored = {each.recording.name for each in study.labelled}
+    names = scored | {each.name for each in study.recordings}
+    animals = f" of {counted(len(study.labelled), 'track')}" if study.tracks else ""
     lines = [
-        f"{len(study.labelled):,} of {counted(len(names), 'recording')} scored: "
-        f"{length(watched_s)} in {counted(len(study.groups), 'group')}.",
+        f"{len(scored):,} of {counted(len(names), 'recording')} scored: "
+        f"{length(watched_s)}{animals} in {counted(len(study.groups), 'group')}.",
         "Ethogram, as declared:" if declared else "Ethogram, inferred (--ethogram declares one):",
     ]
     width = max(map(len, study.ethogram.names))

@@ -14,10 +14,10 @@ from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.models.model import FINGERPRINT_LENGTH, MODEL_FILES, Card, Model, save_model
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import CHECKPOINTS, Material, prepare
+from boutline.pipeline.learning import Material, prepare
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import LOSS_FILES, loss_files, write_files
-from boutline.training.checkpoints import clear_checkpoints
+from boutline.training.checkpoints import MODEL, clear_checkpoints
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def train(
     recipe: Location = DEFAULT_RECIPE,
     group_by: str = "group",
     ethogram: Location | None = None,
+    tracks: Location | None = None,
     backbone: Location | None = None,
     stride_s: float | None = None,
     machine: Machine | None = None,
@@ -52,13 +53,14 @@ def train(
         folder.path,
         settings,
         ethogram,
+        tracks,
         group_by,
         machine or Machine(),
         problems,
         to_evaluate=False,
     )
     card = train_material(material, folder, {}).card
-    clear_checkpoints(folder.path / CHECKPOINTS)
+    clear_checkpoints(folder.path, MODEL)
     problems.progress.say(
         f"Model: {folder.path}. It is untested until you run `boutline evaluate`."
     )
@@ -85,6 +87,7 @@ def train_material(
         ethogram=material.study.ethogram,
         recipe=learner.recipe,
         backbone=learner.source,
+        tracked=bool(material.study.tracks),
         rule=rule,
         verdicts=dict(verdicts),
         made=material.provenance(),

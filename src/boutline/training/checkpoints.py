@@ -3,11 +3,14 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -16,6 +19,48 @@ from torch import Tensor, nn
 from boutline.core.files import replacing
 
 OURS = re.compile(r"[0-9a-f]{32}\.safetensors|\.[0-9a-f]{32}\.part")
+FOLDS, MODEL = "checkpoints/folds", "checkpoints/model"
+CHECKPOINT_EVERY_S = 300
+STALLED = 0.9
+
+
+@dataclass(frozen=True)
+class Log:
+    """Each step's loss and, if there was a validation, each epoch's rating on it."""
+
+    samples: int
+    per_epoch: int
+    losses: Sequence[float]
+    ratings: Sequence[float] = ()
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the last epoch did hardly better than the untrained network."""
+        return bool(np.mean(self.losses[-self.per_epoch :]) > STALLED * self.losses[0])
+
+    @property
+    def best_epoch(self) -> int:
+        """The last of those that were rated highest, counted from 1."""
+        return len(self.ratings) - int(np.argmax(self.ratings[::-1]))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return a row for each step."""
+        steps = np.arange(len(self.losses)) + 1
+        columns = {"training": name, "samples": self.samples, "step": steps}
+        table = pd.DataFrame(columns | {"epoch": steps / self.per_epoch, "loss": self.losses})
+        if self.ratings:
+            table.loc[steps % self.per_epoch == 0, "validation"] = list(self.ratings)
+        return table
+
+    def as_tensors(self) -> dict[str, Tensor]:
+        """Return what a checkpoint can hold."""
+        return {name: torch.from_numpy(np.array(value)) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Log":
+        """Undo `as_tensors`."""
+        values: dict[str, Any] = {one.name: tensors[one.name].tolist() for one in fields(cls)}
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -33,7 +78,8 @@ class Checkpoint:
     def read(self) -> dict[str, Tensor]:
         """Return nothing if it is absent or damaged."""
         try:
-            return load_file(self.path)
+            # A mapped file could not be replaced or removed on Windows.
+            return {name: one.clone() for name, one in load_file(self.path).items()}
         except (OSError, SafetensorError):
             return {}
 
@@ -56,8 +102,7 @@ class Checkpoint:
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, one in self.read().items():
             part, name = key.split("/", 1)
-            # A mapped file could not be replaced on Windows.
-            parts[part][name] = one.clone()
+            parts[part][name] = one
         if not parts:
             return []
         network.load_state_dict(parts.pop("network"))
@@ -67,10 +112,12 @@ class Checkpoint:
         return losses
 
 
-def clear_checkpoints(folder: Path) -> None:
-    """Remove our own files, and the folder if it holds no others."""
-    for path in folder.glob("*"):
-        if OURS.fullmatch(path.name):
-            path.unlink()
-    with suppress(OSError):
-        folder.rmdir()
+def clear_checkpoints(out: Path, *folders: str) -> None:
+    """Remove our own files, and the folders if they hold no others."""
+    for folder in (out / name for name in folders):
+        for path in folder.glob("*"):
+            if OURS.fullmatch(path.name):
+                path.unlink()
+        with suppress(OSError):
+            folder.rmdir()
+            folder.parent.rmdir()

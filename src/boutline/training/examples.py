@@ -13,6 +13,7 @@ from boutline.core.bouts import Bouts
 from boutline.core.ethogram import LEAST_NONE, Ethogram
 from boutline.core.scores import Scores
 from boutline.core.spans import Flags, Floats, Spans
+from boutline.core.tracks import Key
 from boutline.models.cache import read_block
 
 # Nobody places an instant more exactly than this, however many frames are looked at.
@@ -21,14 +22,15 @@ LEAST_POINT_REACH_S = 0.2
 
 @dataclass(frozen=True)
 class Encoded:
-    """A labelled recording's cached blocks, each with the time at which its file starts.
+    """A labelled subject's cached blocks, each with the time at which its file starts.
 
     `kin` names what it shares footage with, from the widest grouping to the narrowest.
     """
 
-    name: str
+    key: Key
     kin: tuple[str, ...]
     labels: Bouts
+    still: bool
     blocks: Sequence[tuple[Path, float]]
 
 

@@ -7,6 +7,7 @@ from boutline.core.spans import Flags, Floats, Ints
 from boutline.training.examples import Examples
 
 INNER_FOLDS = 3
+VALIDATION_PARTS = 5
 
 
 def outer_folds(examples: Examples, settings: EvaluationSettings) -> list[Flags]:
@@ -17,14 +18,25 @@ def outer_folds(examples: Examples, settings: EvaluationSettings) -> list[Flags]
     return _deal(examples, examples.watched, group, folds)
 
 
-def inner_folds(examples: Examples, training: Flags) -> list[Flags]:
+def validation_part(examples: Examples, training: Flags) -> Flags | None:
+    """Keep back about a fifth: the part with most classes, of those that leave some of each."""
+    targets = examples.targets.numpy() > 0
+    parts = [
+        part
+        for part in inner_folds(examples, training, VALIDATION_PARTS)
+        if (targets[training & ~part].any(axis=0) == targets[training].any(axis=0)).all()
+    ]
+    return max(parts, key=lambda p: (targets[p].any(axis=0).sum(), -p.sum()), default=None)
+
+
+def inner_folds(examples: Examples, training: Flags, folds: int = INNER_FOLDS) -> list[Flags]:
     """Split training samples by the widest grouping that has several members, or else by time."""
     for level in range(len(examples.recordings[0].kin)):
         member = _kin(examples, training, level)
         if member.max() > 0:
-            return _deal(examples, training, member, min(INNER_FOLDS, member.max() + 1))
+            return _deal(examples, training, member, min(folds, member.max() + 1))
     passed = _shares(examples, training).sum(axis=1).cumsum()
-    part = np.minimum(passed / passed[-1] * INNER_FOLDS, INNER_FOLDS - 1).astype(int)
+    part = np.minimum(passed / passed[-1] * folds, folds - 1).astype(int)
     # A bout goes whole to the part in which it starts.
     targets = examples.targets.numpy()[training]
     starts = np.r_[True, np.diff(targets, axis=0).any(axis=1)]

@@ -13,12 +13,11 @@ from boutline.core.recipe import TuningSettings
 from boutline.core.spans import Flags, Ints
 from boutline.models.classifier import Classifier
 from boutline.models.encoder import as_pixels
-from boutline.training.checkpoints import Checkpoint
+from boutline.training.checkpoints import CHECKPOINT_EVERY_S, Checkpoint, Log
 from boutline.video.frames import Picture
 
 # A batch is worked through in pieces whose gradients add up. ViT-B takes 2 GB for this many.
 CPU_PIECE = 16
-CHECKPOINT_EVERY_S = 300
 MOST_REPEATS = 10
 
 
@@ -40,11 +39,6 @@ def balanced(targets: Tensor, training: Flags, settings: TuningSettings) -> Ints
     return np.sort(np.concatenate([np.resize(order[kind == k], n) for k, n in enumerate(sizes)]))
 
 
-def steps_per_epoch(frames: int, settings: TuningSettings) -> int:
-    """The last batch of an epoch may be short."""
-    return math.ceil(frames / settings.batch)
-
-
 def tune(
     classifier: Classifier,
     pictures: Callable[[Ints], Picture],
@@ -52,12 +46,12 @@ def tune(
     settings: TuningSettings,
     checkpoint: Checkpoint,
     advance: Callable[[float], None],
-) -> list[float]:
-    """Train in place, going on from the checkpoint if there is one. Return each step's loss.
+) -> Log:
+    """Train in place, going on from the checkpoint if there is one.
 
     A step depends only on its number and on what is saved, so a resumed run equals a whole one.
     """
-    network, per_epoch = classifier.network, steps_per_epoch(len(targets), settings)
+    network, per_epoch = classifier.network, math.ceil(len(targets) / settings.batch)
     steps = settings.epochs * per_epoch
     optimizer = torch.optim.AdamW(
         network.parameters(), weight_decay=settings.weight_decay, fused=True
@@ -97,7 +91,7 @@ def tune(
         advance(1 / steps)
     optimizer.zero_grad()
     network.eval()
-    return losses
+    return Log(len(targets), per_epoch, losses)
 
 
 def _gradients(

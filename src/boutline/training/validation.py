@@ -27,7 +27,17 @@ def gather_folds(
         guesser = Guesser([examples.truth[at] for at in training], ethogram)
         for at in np.unique(examples.recording[held_out]).tolist():
             recording, truth = examples.recordings[at], examples.truth[at]
+            name, subject = recording.key
             scores = examples.scores_of(at, values)
             found, guess = cut_bouts(scores, ethogram, rule), guesser.guess(truth.observed)
-            results[at] = HeldOut(recording.name, recording.kin[0], truth, found, guess, scores)
+            results[at] = HeldOut(
+                name,
+                recording.kin[0],
+                truth,
+                found,
+                guess,
+                scores,
+                subject=subject,
+                still=recording.still,
+            )
     return [results[at] for at in sorted(results)]

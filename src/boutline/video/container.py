@@ -1,6 +1,5 @@
 """Opening a video file, and nothing that it points to."""
 
-import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,19 +8,18 @@ import av
 from av.container import InputContainer
 
 from boutline.core.errors import InputError
+from boutline.video.stills import UNREADABLE, as_plain_bitmap, is_still
 
 SUFFIXES = frozenset(
     ".3gp .asf .avi .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mkv .mod .mov .mp4 .mpeg .mpg "  # noqa: SIM905
     ".mts .ogg .ogv .tod .ts .vob .webm .wmv".split()
 )
-STILL_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 
 # Left alone, FFmpeg follows playlists and file lists, even ones named .mp4.
 ONLY_THIS_FILE = {
     "format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf,ogg,gif,flv,h264,hevc",
     "protocol_whitelist": "file",
 }
-ONLY_A_PICTURE = {"format_whitelist": "bmp_pipe,jpeg_pipe,png_pipe,tiff_pipe,webp_pipe"}
 
 
 class UnreadableVideoError(InputError):
@@ -32,11 +30,6 @@ class UnreadableVideoError(InputError):
         self.reason = reason
 
 
-def is_still(path: Path) -> bool:
-    """Whether a file is named like a picture."""
-    return path.suffix.lower() in STILL_SUFFIXES
-
-
 def open_video(path: Path) -> InputContainer:
     """Open a container for reading. A picture is a video of one frame, which lasts 0.04 s."""
     if not path.is_file():
@@ -45,15 +38,14 @@ def open_video(path: Path) -> InputContainer:
         raise UnreadableVideoError(path, "the file is empty. Copy it from the card again.")
     try:
         if is_still(path):
-            # Given a picture's name, FFmpeg would take a % in it for the numbers of a series.
-            return av.open(io.BytesIO(path.read_bytes()), "r", container_options=ONLY_A_PICTURE)
+            return av.open(as_plain_bitmap(path), "r", format="ppm_pipe")
         # In a relative name, FFmpeg would take what precedes a colon for a protocol.
         return av.open(
             str(path.absolute()), metadata_errors="replace", container_options=ONLY_THIS_FILE
         )
     except PermissionError as error:
         raise UnreadableVideoError(path, "you lack permission to read it.") from error
-    except av.FFmpegError as error:
+    except (av.FFmpegError, *UNREADABLE) as error:
         reason = (
             "it is not a video in a supported container, or the camera stopped before finishing "
             "it. Copy it from the card again, or leave it out."
@@ -63,13 +55,14 @@ def open_video(path: Path) -> InputContainer:
         raise UnreadableVideoError(path, reason) from error
 
 
-def claimed_duration_s(path: Path) -> float:
-    """Return the header's duration, or 0. It can be wrong, so it serves progress bars only."""
+def claims(path: Path) -> tuple[float, float]:
+    """Return the header's duration and frame rate, or 0. They can be wrong, so only forecast."""
     try:
         with open_video(path) as container:
-            return max(container.duration or 0, 0) / av.time_base
+            rates = [float(stream.guessed_rate or 0) for stream in container.streams.video]
+            return max(container.duration or 0, 0) / av.time_base, next(iter(rates), 0.0)
     except UnreadableVideoError:
-        return 0.0
+        return 0.0, 0.0
 
 
 def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:

@@ -2,17 +2,22 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from typing import cast
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
+from PIL import Image
 
 from boutline.core import spans
+from boutline.core.boxes import Boxes
 from boutline.core.spans import Flags, Spans
 from boutline.video.container import open_video
 from boutline.video.index import VideoIndex, packets
@@ -44,8 +49,19 @@ class Frame:
     def _quarter_turns(self) -> int:
         return round(self._decoded.rotation / 90)
 
-    def picture(self, width: int, height: int) -> Picture:
-        """Return upright RGB pixels, scaled straight from the decoder's planes."""
+    def picture(self, width: int, height: int, region: Boxes | None = None) -> Picture:
+        """Return upright RGB pixels, scaled straight from the decoder's planes.
+
+        `region` is a part of the frame, in the pixels of `size`.
+        """
+        if region is not None:
+            scale = min(max(np.divide((width, height), region[2:] - region[:2])), 1)
+            sides = [max(round(side * scale), 2) for side in self.size]
+            corners = (region * np.tile(np.divide(sides, self.size), 2)).clip(0, sides * 2)
+            whole = Image.fromarray(self.picture(sides[0], sides[1]))
+            return np.asarray(
+                whole.resize((width, height), Image.Resampling.BILINEAR, tuple(corners))
+            )
         if self._quarter_turns % 2:
             width, height = height, width
         scaled = self._scaler.reformat(
@@ -92,8 +108,7 @@ class _Damage:
 def read_frames(index: VideoIndex, wanted: Spans | None = None) -> Iterator[Frame]:
     """Yield the intact frames in time order. What is damaged is left out, never replaced.
 
-    With `wanted`, stretches far from that time are passed over without being decoded. Nothing
-    seeks, since seeking returns wrong frames in several containers that cameras use.
+    With `wanted`, stretches far from that time are passed over without being decoded.
     """
     damage = _Damage(index)
     held: deque[Frame] = deque()
@@ -125,13 +140,14 @@ def _needed(index: VideoIndex, damage: _Damage, wanted: Spans | None) -> Flags:
 def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame]:
     scaler = VideoReformatter()
     slot = -1
-    with open_video(index.path) as container:
+    with _opened_at(index, int(needed.argmax())) as (container, first, pictures):
         stream = cast(VideoStream, container.streams[index.stream])
         # Frame threads drop the last frames of a cut file and hide its errors.
         stream.thread_type = "SLICE"
         aspect = stream.sample_aspect_ratio or Fraction(1)
-        pictures = (packet for packet in packets(container, stream) if packet.size)
-        numbered = zip(range(np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False)
+        numbered = zip(
+            range(first, np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False
+        )
         for decoded in _run_decoder(stream, numbered, needed, damage):
             packet = decoded.pts
             if packet is None or not 0 <= packet < len(needed):
@@ -145,6 +161,38 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame
             if slot < len(needed) and not index.hidden[slot]:
                 start_s, end_s = float(index.starts_s[slot]), float(index.ends_s[slot])
                 yield Frame(start_s, end_s, packet, decoded, aspect, scaler)
+
+
+@contextmanager
+def _opened_at(
+    index: VideoIndex, packet: int
+) -> Iterator[tuple[InputContainer, int, Iterator["av.Packet[VideoStream]"]]]:
+    """Yield the packets from one at or before the given one, and the number of the first.
+
+    Seeking lands in the wrong place in several containers that cameras use, so it is tried only
+    where the landing can be checked, and otherwise the file is read from its start.
+    """
+
+    def pictures(container: InputContainer) -> Iterator["av.Packet[VideoStream]"]:
+        stream = cast(VideoStream, container.streams[index.stream])
+        return (one for one in packets(container, stream) if one.size)
+
+    if packet and index.places is not None:
+        with open_video(index.path) as container:
+            stream, landed = container.streams[index.stream], None
+            ticks = round((index.starts_s[packet] + index.zero_s) / float(stream.time_base or 1))
+            with suppress(av.FFmpegError):
+                container.seek(ticks, stream=stream)
+                landed = next(rest := pictures(container), None)
+            if landed is not None and landed.pos in index.places[: packet + 1]:
+                yield (
+                    container,
+                    int(index.places.searchsorted(landed.pos or 0)),
+                    chain([landed], rest),
+                )
+                return
+    with open_video(index.path) as container:
+        yield container, 0, pictures(container)
 
 
 def _run_decoder(

@@ -27,7 +27,9 @@ GAP_S = 0.25
 CLOCK_LEAP_S = 60.0
 SHORT_READ_S = 0.5
 TS_PACKET_BYTES = (188, 192, 204)
-STORED_FIELDS = 7
+STORED_FIELDS = 8
+# In these containers, a packet that a seek lands on can be told by its place in the file.
+SEEKABLE = ("mov", "matroska")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class VideoIndex:
 
     With `in_display_order`, the container has no presentation times: the times are then those of
     the first, second, third frame that the decoder puts out. A file that is `cut_short` has lost
-    its end: `missing_s` of it, or an unknown length if that is 0.
+    its end: `missing_s` of it, or an unknown length if that is 0. Where seeking is safe,
+    `places` holds each packet's byte. `zero_s` is the first frame's time on the container's clock.
     """
 
     path: Path
@@ -52,6 +55,8 @@ class VideoIndex:
     missing_s: float
     cut_short: bool
     remark: str
+    places: Floats | None
+    zero_s: float
 
     @property
     def filmed(self) -> Spans:
@@ -67,6 +72,20 @@ class VideoIndex:
     def duration_s(self) -> float:
         """From the first frame to the end of the last."""
         return float(self.ends_s[~self.hidden].max())
+
+    @cached_property
+    def shown_s(self) -> Floats:
+        """When each frame starts, in the order of showing. A frame's number is its place here."""
+        return np.unique(self.starts_s[~self.hidden])
+
+    @cached_property
+    def frame_s(self) -> float:
+        """How long a frame usually lasts."""
+        return float(np.median(np.diff(self.shown_s, append=self.duration_s)))
+
+    def number_at(self, time_s: float) -> int:
+        """Return the number of the frame that is on show."""
+        return max(int(self.shown_s.searchsorted(time_s, "right")) - 1, 0)
 
 
 def packets(container: InputContainer, *streams: VideoStream) -> Iterator["av.Packet[Any]"]:
@@ -96,7 +115,8 @@ def index_video(path: Path) -> VideoIndex:
             first_s, last_s = min(first_s, pts), max(last_s, pts + lasts_s)
             if packet.stream_index in videos and (packet.size or packet.pts is not None):
                 flags = packet.is_keyframe, packet.is_corrupt, packet.is_discard, not packet.size
-                stored[packet.stream_index].extend((pts, dts, lasts_s, *flags))
+                place = math.nan if packet.pos is None else packet.pos
+                stored[packet.stream_index].extend((pts, dts, lasts_s, *flags, place))
         if not stored:
             raise UnreadableVideoError(
                 path, "it holds no video. If it should, copy it from the card again."
@@ -158,6 +178,7 @@ def _build(
     if short and layout == "avi" and not corrupt[-1]:
         # Cameras get an AVI's frame count wrong, and a cut AVI ends in a broken packet.
         remark, short = f"Its header claims {shortfall_s:.1f} s more than it holds.", False
+    seekable = layout.startswith(SEEKABLE) and bool((np.diff(table[:, 7]) > 0).all())
     return VideoIndex(
         path=path,
         stream=stream.index,
@@ -172,6 +193,8 @@ def _build(
         missing_s=shortfall_s if short else 0.0,
         cut_short=bool(short or cut_packet),
         remark=remark,
+        places=table[:, 7].copy() if seekable else None,
+        zero_s=float(zero_s),
     )
 
 

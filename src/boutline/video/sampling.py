@@ -1,15 +1,56 @@
 """Choosing the frames that a model looks at."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from boutline.core.spans import EPSILON_S, Floats
+from boutline.core import spans
+from boutline.core.boxes import Boxes
+from boutline.core.spans import EPSILON_S, Flags, Floats, Spans
+from boutline.core.tracks import Track
 from boutline.video.container import UnreadableVideoError
 from boutline.video.frames import Frame, read_frames
 from boutline.video.index import VideoIndex
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What a model watches of a file: all of it, or a track on the file's own clock."""
+
+    index: VideoIndex
+    track: Track | None
+
+    @property
+    def shown(self) -> Flags:
+        """Which of the index's packets give a frame with the subject in it."""
+        index = self.index
+        present = self.track.shows(index.starts_s, index.ends_s) if self.track else True
+        return np.asarray(~index.hidden & present)
+
+    @cached_property
+    def in_view(self) -> Spans:
+        """The time of those frames."""
+        return spans.merge(np.column_stack([self.index.starts_s, self.index.ends_s])[self.shown])
+
+    def frames(self, wanted: Spans) -> Iterator[Frame]:
+        """Yield the subject's intact frames in and around some time."""
+        for frame in read_frames(self.index, wanted):
+            if not self.track or self.track.shows(frame.time_s, frame.end_s):
+                yield frame
+
+
+def check_box(box: Boxes, frame: Frame, index: VideoIndex) -> Boxes:
+    """Refuse a box that lies outside the picture, as one made for a larger copy can."""
+    if (box[:2] >= frame.size).any() or (box[2:] <= 0).any():
+        reason = (
+            f"a box at {frame.time_s:.1f} s lies outside its {frame.size[0]} by {frame.size[1]} "
+            "pixels. Give boxes that were made from this very file."
+        )
+        raise UnreadableVideoError(index.path, reason)
+    return box
 
 
 @dataclass
@@ -25,20 +66,30 @@ class Sample:
         """The middle of the frame, which no rounding of a label puts on the wrong side."""
         return (self.frame.time_s + self.frame.end_s) / 2
 
+    @property
+    def times(self) -> tuple[float, float, float]:
+        """Its time, start and end."""
+        return self.time_s, self.start_s, self.end_s
+
 
 def sample_frames(frames: Iterable[Frame], stride_s: float) -> Iterator[Sample]:
-    """Yield the frames on show at 0.5, 1.5, 2.5... strides, each once.
-
-    A run of frames too short to hold such a moment gives its first frame, so the samples'
-    spans cover exactly the readable time.
-    """
+    """Yield the frames on show at 0.5, 1.5, 2.5... strides, each once."""
 
     def moments_before(time_s: float) -> int:
         return math.ceil((time_s - EPSILON_S) / stride_s - 0.5)
 
+    return sample_where(frames, lambda f: moments_before(f.end_s) > moments_before(f.time_s))
+
+
+def sample_where(frames: Iterable[Frame], is_due: Callable[[Frame], bool]) -> Iterator[Sample]:
+    """Yield the frames that are due.
+
+    A run of frames that holds none gives its first, so the samples' spans cover exactly the
+    readable time.
+    """
     held, on_grid = None, False
     for frame in frames:
-        due = moments_before(frame.end_s) > moments_before(frame.time_s)
+        due = is_due(frame)
         if held is None or frame.time_s > held.end_s + EPSILON_S or (due and on_grid):
             if held:
                 yield held
@@ -55,8 +106,7 @@ def frames_at(index: VideoIndex, times_s: Floats) -> Iterator[Frame]:
     """Yield the frame of each sample that was read before. The times must be in order."""
     if not len(times_s):
         return
-    starts_s = np.sort(index.starts_s[~index.hidden])
-    wanted_s = starts_s[starts_s.searchsorted(times_s, "right") - 1]
+    wanted_s = index.shown_s[index.shown_s.searchsorted(times_s, "right") - 1]
     frames = read_frames(index, np.column_stack([wanted_s, wanted_s]))
     frame = next(frames, None)
     for time_s in times_s:

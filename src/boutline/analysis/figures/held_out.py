@@ -11,6 +11,7 @@ from boutline.analysis.figures.style import as_files, file_names
 from boutline.analysis.report.page import COLORS
 from boutline.analysis.tally import HeldOut
 from boutline.core import spans
+from boutline.core.tracks import title
 
 HELD_OUT_FIGURES = file_names("intervals", "trace")
 MOST_PANELS = 6
@@ -23,13 +24,15 @@ def draw_held_out(
     held_out: Sequence[HeldOut], behaviors: Sequence[str], intervals: pd.DataFrame
 ) -> Iterator[tuple[str, bytes]]:
     """Yield each figure's file name and content, with panels for the commonest behaviors."""
+    held_out = [one for one in held_out if not one.still]
     counts = {name: sum(len(one.truth.of(name)) for one in held_out) for name in behaviors}
-    shown = sorted(behaviors, key=lambda name: -counts[name])[:MOST_PANELS]
+    shown = sorted(filter(counts.get, behaviors), key=lambda name: -counts[name])[:MOST_PANELS]
     columns = [column for column, name in enumerate(behaviors) if name in shown]
     paired = intervals.dropna()
     if spaced := [c for c in columns if (paired["behavior"] == behaviors[c]).any()]:
         yield from as_files("intervals", lambda: _intervals(intervals, behaviors, spaced))
-    yield from as_files("trace", lambda: _traces(held_out, behaviors, columns))
+    if columns:
+        yield from as_files("trace", lambda: _traces(held_out, behaviors, columns))
 
 
 def _intervals(intervals: pd.DataFrame, behaviors: Sequence[str], columns: list[int]) -> Figure:
@@ -80,7 +83,7 @@ def _trace(axes: Axes, held_out: Sequence[HeldOut], name: str, column: int) -> N
         axes.broken_barh([(a, b - a) for a, b in own], (level, 0.12), color=shade, linewidth=0.6)
     axes.set_yticks([0, 0.5, 1, 1.18, 1.38], ["0", "score 0.5", "1", "predicted", "scored"])
     axes.set(xlim=window[0], ylim=(-0.04, 1.5))
-    axes.set_title(f"{name}, in {one.recording}", fontsize=9, loc="left")
+    axes.set_title(f"{name}, in {title(one.key)}", fontsize=9, loc="left")
 
 
 def _worst_window(one: HeldOut, name: str, width_s: float) -> tuple[int, int, float]:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from boutline.analysis.moments import Moment
+from boutline.core.tracks import title
 
 ACROSS = 3
 TILE_INCHES = 2.0
@@ -44,10 +45,12 @@ def draw_sheet(tiles: Sequence[Tile]) -> Figure:
                 tile.attention, cmap="inferno", vmin=0, alpha=0.65, interpolation="bilinear",
                 extent=(1.01, 2.01, 0, shape),
             )  # fmt: skip
-            name = moment.recording
+            name = title((moment.recording, moment.subject))
             name = name if len(name) <= LONGEST_NAME else f"…{name[1 - LONGEST_NAME :]}"
-            title = f"{moment.behavior}, score {moment.score:.2f}\n{name} at {moment.time_s:.2f} s"
-            axes.set_title(title, fontsize=8, loc="left", pad=3)
+            caption = (
+                f"{moment.behavior}, score {moment.score:.2f}\n{name} at {moment.time_s:.2f} s"
+            )
+            axes.set_title(caption, fontsize=8, loc="left", pad=3)
             axes.set(xlim=(0, 2.01), ylim=(0, shape))
             axes.set_axis_off()
     return figure

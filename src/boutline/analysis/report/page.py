@@ -79,8 +79,7 @@ def render_agreement(
 ) -> str:
     """Return the page of a comparison."""
     timelines = [
-        Timeline(p.recording, p.group, p.truth.observed.max(), None, p.found, p.truth)
-        for p in pairs
+        Timeline(p.key, p.group, p.truth.observed.max(), None, p.found, p.truth) for p in pairs
     ]
     return _fill(
         "agreement.html",
@@ -130,6 +129,24 @@ def render_explanation(
     return _fill("explanation.html", "Where the model looks", notes, failures, **values)
 
 
+def render_benchmark(
+    title: str,
+    table: pd.DataFrame,
+    caution: str,
+    by_class: pd.DataFrame,
+    detection: Mapping[str, float | None],
+    files: Mapping[str, object],
+    method: Mapping[str, str],
+    notes: Sequence[str],
+) -> str:
+    """Return the page of a benchmark."""
+    figures = _embedded({name: one for name, one in files.items() if isinstance(one, bytes)})
+    return _fill(
+        "benchmark.html", title, notes, (), table=table, caution=caution, by_class=by_class,
+        detection=detection, figures=figures, method=method,
+    )  # fmt: skip
+
+
 def _fill(
     template: str, title: str, notes: Sequence[str], failures: Sequence[str], **values: object
 ) -> str:
@@ -163,13 +180,13 @@ def _two_sided(
     pairs: Sequence[Compared],
 ) -> dict[str, object]:
     """What the count plots and the timelines need."""
-    names = ethogram.names
+    names, videos = ethogram.names, [pair for pair in pairs if not pair.still]
     colors = {name: COLORS[at % len(COLORS)] for at, name in enumerate(names)}
     behaviors = [{"name": name, "color": color} for name, color in colors.items()]
     return {
         "sides": sides,
         "colors": colors,
-        "plots": count_plots(pairs, names) if pairs else None,
+        "plots": count_plots(videos, names) if videos else [],
         "data": {
             "behaviors": behaviors,
             "recordings": timeline_data(timelines, names),

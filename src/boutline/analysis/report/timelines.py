@@ -9,6 +9,7 @@ import numpy as np
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.scores import Scores
+from boutline.core.tracks import Key, title
 
 # Score traces are thinned so that the page holds about this many characters of them.
 TRACE_BUDGET = 3_000_000
@@ -21,7 +22,7 @@ LEVELS = 25
 class Timeline:
     """One recording's predictions, beside its labels if it has any."""
 
-    recording: str
+    key: Key
     group: str
     duration_s: float
     scores: Scores | None
@@ -35,7 +36,7 @@ def timeline_data(timelines: Sequence[Timeline], names: Sequence[str]) -> list[d
     thinning = max(samples / TRACE_BUDGET, 1)
     return [
         {
-            "name": each.recording,
+            "name": title(each.key),
             "group": each.group,
             "length": round(each.duration_s, 3),
             "found": _bouts(each.found, names),

@@ -1,0 +1,52 @@
+"""Networks whose records hold the scores themselves, and no tokens."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from boutline.core import spans
+from boutline.core.errors import InputError
+from boutline.core.ethogram import NOTHING, Ethogram
+from boutline.core.recipe import Recipe
+from boutline.core.scores import Scores
+from boutline.models.classes import Classes
+from boutline.models.encoder import Encoder
+from boutline.models.tokens import TIME_FIELDS, Records
+
+
+class Judge(Encoder):
+    """It has an output for each of `labels`: the behaviors, and "none" if that can be."""
+
+    def __init__(self, ethogram: Ethogram, recipe: Recipe, *, exhaustive: bool) -> None:
+        super().__init__(recipe)
+        self.classes = Classes(ethogram, exhaustive=exhaustive, lone_rival=True)
+        self.labels = ethogram.names + [NOTHING] * (self.classes.count - 1 in self.classes.rivals)
+        self.record_type = np.dtype([*TIME_FIELDS, ("scores", "<f4", (len(ethogram.names),))])
+
+    @property
+    def encoder(self) -> Self:
+        """It is its own."""
+        return self
+
+    def made_from(self) -> list[object]:
+        """Scores are never cached, and this keeps other records from passing for them."""
+        return ["scores"]
+
+    def padded(self, outputs: Tensor) -> Tensor:
+        """Return logits with a column for each of `classes`, on the CPU."""
+        return functional.pad(outputs.float().cpu(), (0, self.classes.count - len(self.labels)))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """Return a score for each behavior."""
+        if not logits.isfinite().all():
+            raise InputError("The network gave no finite numbers. Try --precision float32.")
+        return self.classes.probabilities(logits)
+
+    def score(self, blocks: Iterable[Records]) -> Scores:
+        """Join one recording's blocks."""
+        records = np.concatenate([np.zeros(0, self.record_type), *blocks])
+        times_s, values = (records[name].copy() for name in ("time_s", "scores"))
+        return Scores.over(times_s, values, spans.merge(records["span_s"]))

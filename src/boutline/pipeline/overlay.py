@@ -1,0 +1,160 @@
+"""`overlay`: the footage with each animal's box, name and behavior drawn on it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from boutline.analysis.report.page import COLORS
+from boutline.core import spans
+from boutline.core.bouts import Bouts, Label
+from boutline.core.errors import InputError
+from boutline.core.files import Labels, Location, as_paths
+from boutline.core.labelling import infer_behaviors, unify_spelling
+from boutline.core.recording import Recording, name_key
+from boutline.core.wording import counted
+from boutline.formats.output_folder import OutputFolder
+from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
+from boutline.pipeline.naming import Names
+from boutline.pipeline.placing import read_labels
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.records import read_records
+from boutline.pipeline.subjects import Subjects, Tracks
+from boutline.video.container import SUFFIXES, claims
+from boutline.video.drawing import Mark, marked
+from boutline.video.frames import Frame, Picture, read_frames
+from boutline.video.write import write_timed_video
+
+LEAST_SIDE, LONGEST_SIDE = 480, 960
+LONGEST_NAME = 100
+POINT_SHOWN_S = 0.5
+
+# For each recording, the bouts of each subject.
+Captions = Mapping[str, Mapping[str, Bouts]]
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """The video that was written for each recording."""
+
+    videos: dict[str, Path]
+    failures: list[str]
+    notes: list[str]
+
+
+def overlay(
+    footage: Location,
+    out: Location,
+    *,
+    bouts: Labels = (),
+    tracks: Location | None = None,
+    quiet: bool = False,
+) -> Overlay:
+    """Write a video for each recording that has bouts or tracks to the folder `out`."""
+    problems, paths = Problems(Progress(quiet=quiet)), as_paths(bouts)
+    if not paths and not tracks:
+        raise InputError("There is nothing to draw. Give --bouts, --tracks or both.")
+    recordings = find_recordings(Path(footage), problems.progress)
+    folder = overlay_folder(Path(out), recordings)
+    boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
+    captions: dict[str, dict[str, Bouts]] = defaultdict(dict)
+    if paths:
+        labels = unify_spelling(_of_footage(read_labels(paths), recordings), None)
+        behaviors = infer_behaviors(labels)
+        for one in read_records(labels, behaviors, recordings, problems, have_footage=True):
+            captions[one.recording.name][one.subject] = one.bouts
+    videos = write_overlays(recordings, boxes, captions, folder, problems)
+    return Overlay(videos, problems.failures, problems.notes)
+
+
+def _of_footage(labels: list[Label], recordings: Sequence[Recording]) -> list[Label]:
+    """A season's bouts may be given with the one video that is wanted."""
+    names = Names(recordings, "the footage has")
+    there = {name for name in {label.recording for label in labels} if names.may_hold(name)}
+    return [label for label in labels if label.recording in there] or labels
+
+
+def overlay_folder(path: Path, recordings: Sequence[Recording]) -> OutputFolder:
+    """Check that the videos can be written there. They are named in the recordings' order."""
+    used, names = Counter[str](), []
+    for name in (Path(each.name) for each in recordings):
+        bare = name.with_suffix("") if name.suffix.lower() in SUFFIXES else name
+        stem = re.sub(r"[^\w-]+", "_", bare.as_posix()).strip("_")[-LONGEST_NAME:]
+        used[key := name_key(stem)] += 1
+        names.append(f"{stem}.overlay{used[key] if used[key] > 1 else ''}.mp4")
+    return OutputFolder(path, "overlay videos", names)
+
+
+def write_overlays(
+    recordings: Sequence[Recording],
+    tracks: Tracks | None,
+    captions: Captions,
+    folder: OutputFolder,
+    problems: Problems,
+) -> dict[str, Path]:
+    """Do the work of `overlay`."""
+    files = {
+        name: each
+        for name, each in zip(folder.names, recordings, strict=True)
+        if each.name in captions or (tracks and tracks.covers(each))
+    }
+    work = sum(claims(chapter.path)[0] for each in files.values() for chapter in each.chapters)
+    videos = {}
+    with folder.writing() as scratch, problems.progress.task("Drawing", work) as advance:
+        for name, recording in files.items():
+            parts = index_parts(recording, problems)
+            subjects = tracks.follow(recording, parts) if tracks else {}
+            drawn = _drawn(parts, subjects, captions.get(recording.name, {}), advance)
+            if first := next(drawn, None):
+                write_timed_video(scratch / name, chain([first], drawn))
+                videos[recording.name] = folder.path / name
+            elif parts:
+                problems.compare(parts[0], spans.as_spans())
+    problems.progress.say(f"{counted(len(videos), 'video')} drawn in {folder.path}")
+    return videos
+
+
+def _drawn(
+    parts: Sequence[Part],
+    subjects: Subjects,
+    bouts: Mapping[str, Bouts],
+    advance: Callable[[float], None],
+) -> Iterator[tuple[float, Picture]]:
+    names = {name_key(name): name for name in (*bouts, *subjects)}
+    shown = {name_key(name): _as_shown(own) for name, own in bouts.items()}
+    size = None
+    for at, part in enumerate(parts):
+        for frame in read_frames(part.index):
+            size = size or _size(frame)
+            now_s, marks = np.array([part.offset_s + (frame.time_s + frame.end_s) / 2]), []
+            for number, (key, name) in enumerate(names.items()):
+                doing = [b for b, own in shown.get(key, {}).items() if spans.contains(own, now_s)]
+                caption = ": ".join(filter(None, [name, ", ".join(doing)]))
+                track, color = (
+                    subjects[name][at].track if name in subjects else None,
+                    COLORS[number % len(COLORS)],
+                )
+                if track and track.shows(frame.time_s, frame.end_s):
+                    box = track.box_at(frame.time_s) * np.tile(np.divide(size, frame.size), 2)
+                    marks.append(Mark(caption, color, box))
+                elif doing:
+                    marks.append(Mark(caption, color))
+            yield part.offset_s + frame.time_s, marked(frame.picture(*size), marks)
+            advance(frame.end_s - frame.time_s)
+
+
+def _as_shown(bouts: Bouts) -> dict[str, spans.Spans]:
+    return {
+        name: spans.merge(own + (own[:, :1] == own[:, 1:]) * np.array([0, POINT_SHOWN_S]))
+        for name, own in bouts.by_behavior.items()
+    }
+
+
+def _size(frame: Frame) -> tuple[int, int]:
+    scale = min(max(max(frame.size), LEAST_SIDE), LONGEST_SIDE) / max(frame.size)
+    width, height = (max(2 * round(side * scale / 2), 2) for side in frame.size)
+    return width, height

@@ -1,0 +1,1 @@
+"""Finding animals in frames, and following them from frame to frame."""

@@ -1,0 +1,98 @@
+"""The ape paper's training views: RandAugment, a random crop, and erasing. Never a flip.
+
+Whatever is drawn holds for all the frames of a clip, so that no motion is made up.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from PIL import Image, ImageEnhance, ImageOps
+from torch import Tensor
+
+from boutline.core.recipe import AugmentSettings
+from boutline.models.encoder import as_pixels
+from boutline.models.network import IMAGENET
+from boutline.video.frames import Picture
+
+GREY = (128, 128, 128)
+SMOOTH = Image.Resampling.BICUBIC
+MAGNITUDE_SPREAD = 0.5
+TRIES = 10
+CROP_ASPECT = 4 / 3
+ERASED_AREA, ERASED_ASPECT = (0.02, 1 / 3), 1 / 0.3
+
+# From a picture and a strength of -1 to 1. Those that have no direction take its size.
+Change = Callable[[Image.Image, float], Image.Image]
+
+
+def _affine(picture: Image.Image, *terms: float) -> Image.Image:
+    return picture.transform(picture.size, Image.Transform.AFFINE, terms, SMOOTH, fillcolor=GREY)
+
+
+def _lighten_shadows(picture: Image.Image, by: float) -> Image.Image:
+    return picture.point(lambda value: value + int(110 * abs(by)) * (value < 128))
+
+
+CHANGES: tuple[Change, ...] = (
+    lambda p, _: ImageOps.autocontrast(p),
+    lambda p, _: ImageOps.equalize(p),
+    lambda p, _: ImageOps.invert(p),
+    lambda p, by: ImageOps.posterize(p, max(4 - int(4 * abs(by)), 1)),
+    lambda p, by: ImageOps.solarize(p, 256 - int(256 * abs(by))),
+    _lighten_shadows,
+    lambda p, by: ImageEnhance.Color(p).enhance(1 + 0.9 * by),
+    lambda p, by: ImageEnhance.Contrast(p).enhance(1 + 0.9 * by),
+    lambda p, by: ImageEnhance.Brightness(p).enhance(1 + 0.9 * by),
+    lambda p, by: ImageEnhance.Sharpness(p).enhance(1 + 0.9 * by),
+    lambda p, by: p.rotate(30 * by, SMOOTH, fillcolor=GREY),
+    lambda p, by: _affine(p, 1, 0.3 * by, 0, 0, 1, 0),
+    lambda p, by: _affine(p, 1, 0, 0, 0.3 * by, 1, 0),
+    lambda p, by: _affine(p, 1, 0, 0.45 * by * p.width, 0, 1, 0),
+    lambda p, by: _affine(p, 1, 0, 0, 0, 1, 0.45 * by * p.height),
+)
+
+
+def augment(
+    clip: Picture, side: int, settings: AugmentSettings, random: np.random.Generator
+) -> Tensor:
+    """Map (frames, h, w, 3) to (frames, 3, side, side), from 0 to 1 but for the noise."""
+    pictures = [Image.fromarray(frame) for frame in clip]
+    for which in random.integers(len(CHANGES), size=settings.draws).tolist():
+        if random.random() < 0.5:
+            magnitude = np.clip(random.normal(settings.magnitude, MAGNITUDE_SPREAD), 0, 10)
+            by = float(magnitude / 10 * random.choice([-1, 1]))
+            pictures = [CHANGES[which](picture, by) for picture in pictures]
+    size = pictures[0].size
+    crop = random_box(size, (settings.least_area, 1), CROP_ASPECT, random) or _central(size)
+    resized = (
+        picture.resize((side, side), Image.Resampling.BILINEAR, crop) for picture in pictures
+    )
+    pixels = as_pixels([np.asarray(picture) for picture in resized])
+    if random.random() < settings.erase and (
+        box := random_box((side, side), ERASED_AREA, ERASED_ASPECT, random)
+    ):
+        patch = pixels[..., box[1] : box[3], box[0] : box[2]]
+        mean, std = (torch.tensor(values).view(3, 1, 1) for values in IMAGENET.values())
+        patch[:] = mean + std * torch.from_numpy(random.standard_normal(patch.shape, np.float32))
+    return pixels
+
+
+def random_box(
+    size: tuple[int, int], area: tuple[float, float], aspect: float, random: np.random.Generator
+) -> tuple[int, int, int, int] | None:
+    """Draw a box with some share of the area, at most `aspect` times as long as it is wide."""
+    for _ in range(TRIES):
+        pixels, shape = random.uniform(*area) * math.prod(size), aspect ** random.uniform(-1, 1)
+        width, height = round(math.sqrt(pixels * shape)), round(math.sqrt(pixels / shape))
+        if 0 < width <= size[0] and 0 < height <= size[1]:
+            left, top = random.integers([size[0] - width + 1, size[1] - height + 1]).tolist()
+            return left, top, left + width, top + height
+    return None
+
+
+def _central(size: tuple[int, int]) -> tuple[int, int, int, int]:
+    width, height = (min(side, round(CROP_ASPECT * min(size))) for side in size)
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    return left, top, left + width, top + height
