@@ -35,7 +35,7 @@ class Recording:
 
 def name_key(name: str) -> str:
     """Return what is left of a name once letter case, spacing and accent encoding are set aside."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 class Spellings:
