@@ -96,6 +96,11 @@ class Detector:
             text["text"] = joined if "grounding" in str(self._kind) else [self.phrases]
         inputs = self._processor(images=Image.fromarray(picture), **text, return_tensors="pt")
         outputs = self._network(**inputs.to(self._device))
+        if self._wanted and outputs.logits.shape[-1] > self._network.config.num_labels:
+            # Such classes share a softmax, so doubt between cat and dog is no doubt of an animal.
+            together = outputs.logits[..., self._wanted].logsumexp(-1)
+            outputs.logits[..., self._wanted] = -torch.inf
+            outputs.logits[..., self._wanted[0]] = together
         finish = getattr(
             self._processor, f"post_process_{'grounded_' * self.prompted}object_detection"
         )

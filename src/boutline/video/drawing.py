@@ -39,7 +39,7 @@ def marked(picture: Picture, marks: Sequence[Mark]) -> Picture:
         if mark.box is None:
             left, top, corner = 0.0, float(corner), corner + line
         else:
-            pen.rectangle(mark.box.tolist(), outline=mark.color, width=max(size // 6, 1))
+            pen.rectangle(mark.box.tolist(), outline=mark.color, width=max(size // 5, 2))
             left, top = max(min(mark.box[0], image.width - width), 0), max(mark.box[1] - line, 0)
         pen.rectangle((left, top, left + width, top + line), fill=mark.color)
         pen.text((left, top + line / 2), caption, "white", _font(size), anchor="lm")
