@@ -1,4 +1,4 @@
-"""Held-out accuracy of the default recipe on real footage, through the command line.
+"""Held-out accuracy on real footage, through the command line.
 
     python benchmarks/accuracy.py DATA OUT [--only NAME ...]
 
@@ -67,12 +67,33 @@ def rats(data, out):
         names = ["clip_top1", "clip_class_average", "mean_ap"]
         show_overall(f"rats, by {column}", folder / "evaluation", names)
 
-    # Two cages say next to nothing of a third. This interval holds for these two.
-    summary = pd.read_csv(out / "rats-by-cage/evaluation/summary.csv")
+    show_cages("rats", data, out / "rats-by-cage/evaluation")
+
+
+def show_cages(title, data, folder):
+    """Two cages say next to nothing of a third. This interval holds for these two."""
+    summary = pd.read_csv(folder / "summary.csv")
     said = summary.loc[summary.groupby("recording")["total_s"].idxmax()]
-    clips = said.merge(pd.read_csv(labels), on="recording")
+    clips = said.merge(pd.read_csv(data / "rats/labels.csv"), on="recording")
     rows = clips[["group"]].assign(right=clips["behavior_x"] == clips["behavior_y"], clips=1)
-    show_ratio("rats, by cage: clip_top1, resampling recordings", rows, "right", ["clips"])
+    show_ratio(f"{title}, by cage: clip_top1, resampling recordings", rows, "right", ["clips"])
+
+
+def tracks(data, out):
+    """The rats, each cut out by its box."""
+    inputs = data / "rats", data / "rats/labels.csv", "--tracks", data / "rats/tracks.csv"
+    large = out / "motion-12M.toml"
+    large.write_text('base = "motion"\nhead.whole_block = true', encoding="utf-8")
+    for title, recipe in {"quick": "quick", "motion": "motion", large.stem: large}.items():
+        for column in ("cage", "group"):
+            folder = out / f"tracks-{title}-by-{column}"
+            boutline("evaluate", *inputs, "--recipe", recipe, "--group-by", column, "-o", folder)
+            show_overall(f"{title}, by {column}", folder, ["clip_top1", "clip_class_average"])
+        show_cages(title, data, out / f"tracks-{title}-by-cage")
+
+
+def motion(data, out):
+    sablefish(data, out, "motion")
 
 
 def shuffled(data, out):
@@ -100,10 +121,10 @@ def settings(data, out):
         print(f"{'rats, by cage, ' + title:52}{np.mean(values):.2f} ({spread})")
 
 
-def sablefish(data, out):
+def sablefish(data, out, recipe="quick"):
     table, labels = data / "sablefish/recordings.csv", data / "sablefish/labels.csv"
-    boutline("run", table, labels, "-o", out / "sablefish")
-    folder = out / "sablefish/evaluation"
+    folder = out / f"sablefish-{recipe}"
+    boutline("evaluate", table, labels, "--recipe", recipe, "-o", folder)
     show_overall("sablefish", folder, ["event_f1", "mean_ap", "count_error"])
 
     # The same, but pairing bouts only by their onsets.
@@ -118,7 +139,7 @@ def sablefish(data, out):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rats, sablefish, shuffled, settings)}
+    parts = {part.__name__: part for part in (rats, sablefish, shuffled, settings, tracks, motion)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

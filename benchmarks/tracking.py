@@ -38,4 +38,6 @@ if __name__ == "__main__":
         best.append(overlaps(ours, theirs.loc[[file]].to_numpy(float)).max())
     tracks = len(found.groupby(["recording", "subject"]))
     print(f"{tracks} tracks in {len(best)} of {len(files)} clips")
-    print(f"overlap of the best: median {np.median(best):.2f}, at least 0.5 in {sum(np.array(best) >= 0.5)}")
+    print(
+        f"best overlap: median {np.median(best):.2f}; 0.5 or more in {sum(b >= 0.5 for b in best)}"
+    )

@@ -27,10 +27,10 @@ def box_of(animal, frame):
     return [left, 16, left + 32, 48]
 
 
-def film(path, frames, rate, kind_of):
+def film(path, frames, rate, kind_of, ground):
     def pictures():
         for frame in range(frames):
-            picture = np.full((64, 128, 3), 40, np.uint8)
+            picture = np.full((64, 128, 3), ground, np.uint8)
             for animal in range(2):
                 x1, y1, x2, y2 = box_of(animal, frame)
                 color, band = kind_of(animal, frame)
@@ -60,7 +60,7 @@ def write_panaf500(root):
         def kind_of(animal, frame, number=number):
             return (number + animal + frame // 34) % 3, False
 
-        film(root / f"videos/v{number}.mp4", 68, 24, kind_of)
+        film(root / f"videos/v{number}.mp4", 68, 24, kind_of, 40 + number)
         entries = [
             panaf_entry(f, [(a, BEHAVIORS[kind_of(a, f)[0]], box_of(a, f)) for a in range(2)])
             for f in range(68)
@@ -91,7 +91,7 @@ def write_chimpact(root):
         def kind_of(animal, _, number=number):
             return (number + animal) % 2, (number // 2 + animal) % 2
 
-        film(root / f"videos_full/{name}.mp4", 35, 25, kind_of)
+        film(root / f"videos_full/{name}.mp4", 35, 25, kind_of, 40 + number)
         # Resting or eating, and perhaps grooming too.
         behaviors = [[(2, 5)[kind_of(a, 0)[0]]] + [7] * kind_of(a, 0)[1] for a in range(2)]
         keys = {k: [(a, box_of(a, 10 * k), behaviors[a]) for a in range(2)] for k in range(4)}

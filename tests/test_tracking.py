@@ -49,6 +49,8 @@ def test_grounding_dino_gives_the_papers_boxes(dino, machine):
     assert len(kept) > 0
     assert boxes == pytest.approx(corners[kept], abs=0.01)
     assert scores == pytest.approx(every[every >= 0.2][kept])
+    with pytest.raises(boutline.InputError, match="too long"):
+        Detector(str(dino), "ape " * 20, None, machine)
     other = Detector(str(dino), "Deer", None, machine)(picture, (960, 480))
     assert other[1].tolist() != scores.tolist()
 
@@ -88,14 +90,15 @@ def test_a_long_absence_or_a_far_box_starts_a_new_track():
 def test_track_writes_a_table_and_previews(tmp_path, command, request, kind):
     scenes.film(tmp_path / "cards/a/1.mp4", [], 2)
     (tmp_path / "cards/bad.mp4").write_text("no video")
-    options = "--detector", request.getfixturevalue(kind), "--preview", tmp_path / "seen"
+    options = "--detector", request.getfixturevalue(kind), "--preview", tmp_path / "cards/seen"
     said = command("track", tmp_path / "cards", "-o", tmp_path / "tracks.csv", *options)
     assert "1 file could not be read" in said.err
     table = pd.read_csv(tmp_path / "tracks.csv")
     assert list(table)[:7] == ["recording", "subject", "time_s", "x1", "y1", "x2", "y2"]
     assert (table.time_s.min(), table.time_s.max()) == (0, 1.996)
     assert table.x2.max() <= 64
-    assert len(index_video(tmp_path / "seen/a_1.overlay.mp4").shown_s) == 20
+    assert len(index_video(tmp_path / "cards/seen/a_1.overlay.mp4").shown_s) == 20
+    assert boutline.scan(tmp_path / "cards", quick=True).file.size == 2
 
     labels = scenes.write_labels(tmp_path / "labels.csv", ["a,feed,1,2"])
     assert "is no tracks table" in command("track", tmp_path / "cards", "-o", labels).err

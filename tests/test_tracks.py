@@ -11,6 +11,10 @@ import scenes
 from boutline.core import boxes, spans
 from boutline.core.tracks import Track
 from boutline.formats.tracks_table import read_tracks_table
+from boutline.pipeline.footage import Problems, find_recordings, index_parts
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.study import load_study
+from boutline.pipeline.subjects import Tracks
 from boutline.video.frames import read_frames
 from boutline.video.index import index_video
 from boutline.video.write import write_video
@@ -98,10 +102,6 @@ def test_two_animals_get_their_own_bouts(pair, tmp_path, machine, classifiers, r
 
 
 def study_of(pair, tmp_path, rows):
-    from boutline.pipeline.footage import Problems
-    from boutline.pipeline.progress import Progress
-    from boutline.pipeline.study import load_study
-
     (tmp_path / "labels.csv").write_text("\n".join([f"{scenes.HEADER},subject", *rows]))
     problems = Problems(Progress(quiet=True))
     study = load_study(pair[0], [tmp_path / "labels.csv"], None, pair[2], "group", problems)
@@ -176,3 +176,49 @@ def test_frames_found_by_seeking_are_those_read_in_order(cameras):
             found = {f.time_s: f for f in read_frames(index, spans.as_spans([time_s, time_s]))}
             assert np.array_equal(found[time_s].picture(32, 24), every[time_s]), name
     assert sought > 5
+
+
+def test_labels_without_a_track_are_reported(pair, tmp_path):
+    _, problems = study_of(pair, tmp_path, ["0,feed,1,2,Bo", "0,feed,7,7.5,Bo", "0,feed,7,8,Al"])
+    assert any("1 labelled bout (first: " in note and "row 3" in note for note in problems.notes)
+
+
+def followed(tmp_path, footage, rows):
+    (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))
+    problems = Problems(Progress(quiet=True))
+    [recording] = find_recordings(footage, problems.progress)
+    tracks = Tracks(tmp_path / "t.csv", [recording], problems)
+    subjects = tracks.follow(recording, index_parts(recording, problems))
+    return {name: parts[0].track.present.tolist() for name, parts in subjects.items()}, problems
+
+
+def test_a_box_outside_the_picture_is_an_absence_and_all_outside_a_failure(pair, tmp_path):
+    rows = ["0,a,0,1,1,9,9", "0,a,1,-5,1,3,9", "0,a,2,-20,1,-9,9", "0,b,0,900,500,990,590"]
+    present, problems = followed(tmp_path, pair[0] / "0.mp4", rows)
+    assert present == {"a": [[0, 1]], "b": []}
+    assert ["outside the 128 by 64 pixels" in failure for failure in problems.failures] == [True]
+
+
+def test_tracks_of_two_chapters_are_joined_only_where_they_meet(pair, tmp_path):
+    table = tmp_path / "chapters.csv"
+    table.write_text(f"file,recording\n{pair[0] / '0.mp4'},r\n{pair[0] / '1.mp4'},r")
+    times = {"a": [(0, 8), (0, 9.5), (1, 0), (1, 1)], "b": [(0, 0), (0, 2), (1, 1), (1, 2)]}
+    rows = [f"{file}.mp4,{name},{t},1,1,9,9" for name, own in times.items() for file, t in own]
+    present, _ = followed(tmp_path, table, rows)
+    assert np.round(present["a"], 3).tolist() == [[8, 10.6]]
+    assert np.round(present["b"], 3).tolist() == [[0, 2], [10.6, 11.6]]
+
+
+def test_two_names_that_fit_one_video_are_refused(pair, tmp_path):
+    with pytest.raises(boutline.InputError, match="both fit one video"):
+        followed(tmp_path, pair[0] / "0.mp4", ["0.mp4,a,0,1,1,9,9", "footage/0.mp4,b,0,1,1,9,9"])
+
+
+def test_compare_leaves_out_a_tracked_animal_that_nobody_scored(tmp_path):
+    header, model = f"{scenes.HEADER},subject", ["v,observed,0,9,{}", "v,feed,1,2,{}"]
+    (tmp_path / "a.csv").write_text(f"{header}\nv,feed,1,2,Al")
+    rows = [row.format(name) for name in ("Al", "Bo") for row in model]
+    (tmp_path / "b.csv").write_text("\n".join([header, *rows]))
+    result = boutline.compare(tmp_path / "a.csv", tmp_path / "b.csv", tmp_path / "out")
+    assert result.agreement.subject.tolist() == ["Al"]
+    assert any("v: Bo" in note for note in result.notes)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boutline.core.spans import Floats, Ints
+from boutline.core.spans import Flags, Floats, Ints
 
 Boxes = Floats
 
@@ -24,6 +24,11 @@ def squared(box: Boxes, factor: float, frame: tuple[int, int]) -> Boxes:
     sides = np.minimum(max(factor * (box[2:] - box[:2]).max(), 1), frame)
     low = ((box[:2] + box[2:] - sides) / 2).clip(0, frame - sides)
     return np.concatenate([low, low + sides])
+
+
+def is_outside(boxes: Boxes, frame: tuple[int, int]) -> Flags:
+    """Say which boxes hold nothing of a frame."""
+    return np.asarray(((boxes[:, :2] >= frame) | (boxes[:, 2:] <= 0)).any(axis=1))
 
 
 def overlaps(a: Boxes, b: Boxes) -> Floats:

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 Location = str | Path
@@ -19,7 +20,9 @@ def as_paths(labels: Labels) -> list[Path]:
 def back_up(path: Path) -> None:
     """Keep a copy of a table that is about to be replaced, and may have been edited."""
     if path.exists():
-        shutil.copyfile(path, f"{path}.bak")
+        copies = (Path(f"{path}.bak{number if number > 1 else ''}") for number in count(1))
+        free = next(one for one in copies if not one.exists() or checksum(one) == checksum(path))
+        shutil.copyfile(path, free)
 
 
 @contextmanager

@@ -43,11 +43,13 @@ class OutputFolder:
             scratch = Path(name)
             yield scratch
             files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}
+            earlier = (read_manifest(self.path) or {"files": {}})["files"]
+            others = {name: earlier[name] for name in earlier.keys() - set(self.names)}
             manifest = {
                 "format": RESULTS_FORMAT,
                 "boutline": version("boutline"),
                 "holds": self.holds,
-                "files": files,
+                "files": others | files,
             }
             (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
             # During a long run, someone may have edited a file or opened it in a spreadsheet.

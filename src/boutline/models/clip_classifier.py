@@ -22,7 +22,7 @@ from boutline.models.tokens import Records
 from boutline.models.weights import Weights
 from boutline.video.clips import Clip, frames_around, read_clips
 from boutline.video.frames import Frame, Picture
-from boutline.video.sampling import Feed, Sample, check_box
+from boutline.video.sampling import Feed, Sample
 
 # The short side is scaled to 256, and the middle 224 are kept.
 CENTER_SHARE = 224 / 256
@@ -79,7 +79,7 @@ class ClipClassifier(Judge):
         """Return the grown box, or the whole frame."""
         if clip.box is None:
             return np.array([0.0, 0.0, *frame.size])
-        return grown(check_box(clip.box, frame, clip.index), self.recipe.tracks.grow, frame.size)
+        return grown(clip.box, self.recipe.tracks.grow, frame.size)
 
     def judged_region(self, clip: Clip, frame: Frame) -> Boxes:
         """Return the part of that which is judged."""

@@ -16,7 +16,7 @@ from boutline.core.spans import Floats
 from boutline.models.tokens import TIME_FIELDS, Records
 from boutline.video.frames import Frame, Picture
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import Feed, Sample, check_box, sample_frames
+from boutline.video.sampling import Feed, Sample, sample_frames
 
 # Raise this with any change that alters tokens, so that cached ones are not mistaken for new.
 TOKEN_VERSION = 1
@@ -102,9 +102,7 @@ class Encoder:
         if not feed.track:
             return None
         box = around(feed.track.box_at([frame.time_s for frame in frames]))
-        return squared(
-            check_box(box, frames[0], feed.index), self.recipe.tracks.grow, frames[0].size
-        )
+        return squared(box, self.recipe.tracks.grow, frames[0].size)
 
     def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
         """Take what is needed of one block's samples. This runs beside the network."""

@@ -1,35 +1,37 @@
 """`benchmark`: a paper's protocol on its own data set, as downloaded."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
-from boutline.analysis.box_precision import Judged, box_average_precision
 from boutline.analysis.report.page import render_benchmark
 from boutline.analysis.uncertainty import reported
-from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.files import Location
 from boutline.core.machine import Machine
-from boutline.core.recipe import ClipRecipe
+from boutline.core.recipe import AnyRecipe, ClipRecipe
 from boutline.core.rule import fixed_rule
 from boutline.core.spans import Floats
-from boutline.core.wording import counted, some
+from boutline.core.wording import some
 from boutline.formats.data_set import SPLITS, TEST, TRAIN, VALIDATION, Annotated, DataSet
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.models.clip_classifier import ClipClassifier, video_backbone
-from boutline.models.device import describe_device
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, save_model
 from boutline.models.weights import find_weights
+from boutline.pipeline.benchmark_steps import (
+    checked_videos,
+    filmed,
+    measure_detector,
+    train_and_test,
+)
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.protocols import PROTOCOLS, Protocol
+from boutline.pipeline.protocols import PROTOCOLS
 from boutline.pipeline.results import (
     LOSS_FILES,
     describe_making,
@@ -39,15 +41,9 @@ from boutline.pipeline.results import (
 )
 from boutline.pipeline.train import model_folder
 from boutline.tracking.detector import Detector
-from boutline.training.checkpoints import MODEL, Checkpoint, Log, clear_checkpoints
-from boutline.training.clip_training import judge_clips, train_on_clips
-from boutline.video.clips import Clip, clip_frames, frames_around
-from boutline.video.frames import read_frames
-from boutline.video.health import describe_loss
-from boutline.video.index import VideoIndex, index_video
+from boutline.training.checkpoints import MODEL, clear_checkpoints
 
 FILES = ("table.csv", "by_class.csv", "scores.csv", "metrics.json", "report.html", *LOSS_FILES)
-OVERLAPS = np.linspace(0.5, 0.95, 10)
 
 
 @dataclass(frozen=True)
@@ -87,8 +83,6 @@ def benchmark(
         model_folder(Path(out) / "model"),
     )
     data = protocol.read(Path(dataset))
-    if empty := [split for split in SPLITS if not data.samples[split]]:
-        raise InputError(f"{dataset} has nothing in the split {some(empty)}. Download all of it.")
     if detector and not data.test_boxes:
         raise InputError("A detector is measured only on panaf500. Leave out --detector.")
     finder = Detector(str(detector), None, None, machine) if detector else None
@@ -103,17 +97,28 @@ def benchmark(
             f"This copy has {_by_split(data.videos.values())} videos, and the official splits have "
             f"{_by_split(protocol.videos)}. Its figures cannot be compared with the published ones."
         )
-    indexes = _checked_videos(data, problems)
-    samples = {split: _within(data.samples[split], indexes, problems) for split in SPLITS}
-    log, scores = _train_and_test(
+    if changed := _changes(read_recipe(name.casefold()), settings):
+        problems.note(f"These settings are not the paper's: {', '.join(changed)}.")
+    indexes = checked_videos(data, problems)
+    samples = {split: filmed(data.samples[split], indexes, problems) for split in SPLITS}
+    if empty := [split for split in SPLITS if not samples[split]]:
+        raise InputError(f"{dataset} has nothing in the split {some(empty)}. Download all of it.")
+    learned = {indexes[one.video].fingerprint for one in samples[TRAIN] + samples[VALIDATION]}
+    if twice := {
+        one.video.name for one in samples[TEST] if indexes[one.video].fingerprint in learned
+    }:
+        raise InputError(
+            f"The test video {some(sorted(twice), 3)} is in another split too. "
+            "Use the official splits."
+        )
+    log, scores = train_and_test(
         network, protocol, samples, indexes, folder.path, machine, problems
     )
     figures, each = protocol.mark(samples[TEST], scores)
-    detection = _measure_detector(finder, data, indexes, problems) if finder else {}
+    detection = measure_detector(finder, data, indexes, problems) if finder else {}
 
     source = network.backbone.weights.source
     made = {"Labels": f"{protocol.title}: {_by_split(map(len, samples.values()))} samples"}
-    trained = {indexes[one.video].fingerprint for one in samples[TRAIN] + samples[VALIDATION]}
     card = Card(
         ethogram=data.ethogram,
         recipe=settings,
@@ -122,7 +127,7 @@ def benchmark(
         rule=fixed_rule(settings.bouts.fixed, data.ethogram, data.ethogram.exclusive),
         verdicts={},
         made=made | describe_making(machine),
-        trained_on=sorted(one[:FINGERPRINT_LENGTH] for one in trained),
+        trained_on=sorted(one[:FINGERPRINT_LENGTH] for one in learned),
     )
     with models.writing() as scratch:
         save_model(Model(card, network), scratch)
@@ -168,89 +173,20 @@ def benchmark(
     return Benchmark(folder.path, table, by_class, detection, problems.notes)
 
 
+def _changes(paper: AnyRecipe, ours: ClipRecipe) -> list[str]:
+    usual = paper.model_dump()
+    return [
+        f"{section}.{name} = {value}"
+        for section, own in ours.model_dump(
+            include={"tracks", "clips", "augment", "training"}
+        ).items()
+        for name, value in own.items()
+        if value != usual[section][name]
+    ]
+
+
 def _by_split(counts: Iterable[int]) -> str:
     return " / ".join(f"{count:,}" for count in counts)
-
-
-def _checked_videos(data: DataSet, problems: Problems) -> dict[Path, VideoIndex]:
-    """Decode everything once, so that a bad video shows now and not after hours of training."""
-    videos = {one.video for own in data.samples.values() for one in own} | set(data.test_boxes)
-    indexes = {}
-    with problems.progress.task("Checking the videos", len(videos)) as advance:
-        for video in sorted(videos):
-            indexes[video] = index = index_video(video)
-            readable = spans.merge([(frame.time_s, frame.end_s) for frame in read_frames(index)])
-            if not len(readable):
-                raise InputError(f"{video} has no readable frame. Download it again.")
-            if loss := describe_loss(index, readable):
-                problems.note(f"{video.name}: {loss} Frames beside those stand in for them.")
-            advance(1)
-    return indexes
-
-
-def _within(
-    samples: Sequence[Annotated], indexes: Mapping[Path, VideoIndex], problems: Problems
-) -> list[Annotated]:
-    frames = [len(indexes[one.video].shown_s) for one in samples]
-    # ChimpACT's last key frame stands for nine more frames, whether or not they were filmed.
-    if past := {s.video.name for s, n in zip(samples, frames, strict=True) if s.frame >= n + 9}:
-        problems.note(f"Annotations past the end of {some(sorted(past), 3)} are left out.")
-    return [one for one, count in zip(samples, frames, strict=True) if one.frame < count]
-
-
-def _train_and_test(
-    network: ClipClassifier,
-    protocol: Protocol,
-    samples: Mapping[str, list[Annotated]],
-    indexes: Mapping[Path, VideoIndex],
-    out: Path,
-    machine: Machine,
-    problems: Problems,
-) -> tuple[Log, Floats]:
-    recipe, progress = network.recipe, problems.progress
-
-    def clip(one: Annotated) -> Clip:
-        index, count = indexes[one.video], network.backbone.frames
-        return Clip(index, frames_around(index, one.frame, count, recipe.clips.frame_step), one.box)
-
-    clips = {split: [*map(clip, own)] for split, own in samples.items()}
-    targets = torch.zeros(len(clips[TRAIN]), network.classes.count)
-    for row, one in enumerate(samples[TRAIN]):
-        targets[row, list(one.classes)] = 1
-    seen = [
-        (indexes[one.video].fingerprint, one.frame, one.box.tolist(), one.classes)
-        for one in samples[TRAIN] + samples[VALIDATION]
-    ]
-    made_from = recipe, network.backbone.weights.source, describe_device(machine), seen
-    checkpoint = Checkpoint.of(out / MODEL, [repr(made_from).encode()])
-    work = recipe.training.epochs * (len(clips[TRAIN]) + len(clips[VALIDATION])) + len(clips[TEST])
-    progress.forecast(f"Running {counted(work, 'clip')}", network.forecast_s(work))
-    with progress.task("Training and testing", work) as advance:
-
-        def scores_of(split: str) -> Floats:
-            return judge_clips(network, clips[split], advance).double().numpy()
-
-        def validate() -> float:
-            figures, _ = protocol.mark(samples[VALIDATION], scores_of(VALIDATION))
-            return next(iter(figures.values()))
-
-        log = train_on_clips(network, clips[TRAIN], targets, validate, checkpoint, advance)
-        return log, scores_of(TEST)
-
-
-def _measure_detector(
-    detector: Detector, data: DataSet, indexes: Mapping[Path, VideoIndex], problems: Problems
-) -> dict[str, float | None]:
-    judged: list[Judged] = []
-    with problems.progress.task("Detecting", sum(map(len, data.test_boxes.values()))) as advance:
-        for video, boxes in data.test_boxes.items():
-            numbers = [n for n in sorted(boxes) if 0 <= n < len(indexes[video].shown_s)]
-            frames = clip_frames(indexes[video], np.array(numbers)) if numbers else ()
-            for number, frame in zip(numbers, frames, strict=True):
-                judged.append((*detector(detector.picture(frame), frame.size), boxes[number]))
-                advance(1)
-    each = [box_average_precision(judged, overlap) for overlap in OVERLAPS]
-    return {"AP at IoU 0.5": reported(each[0]), "AP at IoU 0.5 to 0.95": reported(np.mean(each))}
 
 
 def _scores_table(samples: Sequence[Annotated], scores: Floats, data: DataSet) -> pd.DataFrame:

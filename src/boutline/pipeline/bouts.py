@@ -29,7 +29,7 @@ from boutline.formats.table import write_table
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.placing import assign, gather_or_refuse, known_labels, read_labels
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.records import by_subject
+from boutline.pipeline.subjects import share_labels
 
 Tracks = Mapping[Key, Scores]
 # Scores that were rounded may add to a little more or less than one.
@@ -129,20 +129,18 @@ def _pairs(
     """Pair scores with labels, both cut to the time that they share."""
     subjects: dict[str, dict[str, Scores]] = {}
     for (name, subject), scores in tracks.items():
-        subjects.setdefault(name, {})[name_key(subject)] = scores
+        subjects.setdefault(name, {})[subject] = scores
     recordings = [Recording.known_by(name) for name in subjects]
-    pairs, refusals = {}, []
+    pairs, refusals = {}, list[str]()
     for at, rows in assign(labels, recordings, "the scores have").items():
         name, own = recordings[at].name, [label for label, _ in rows]
-        if list(subjects[name]) == [""]:
-            own = [replace(label, subject="") for label in own]
-        for subject, mine in by_subject(own).items():
-            if (found := subjects[name].get(name_key(subject))) is None:
-                refusals.append(
-                    f'{mine[0].place}: the scores of "{name}" have no subject "{subject}". '
-                    f"Write one of {some(subjects[name])}."
-                )
-                continue
+        in_view = {subject: scores.observed for subject, scores in subjects[name].items()}
+        for subject, mine in share_labels(own, in_view, refusals).items():
+            found = subjects[name][subject]
+            # An animal that was watched and did nothing has no row.
+            mine = mine or [
+                replace(own[0], behavior=OBSERVED, start_s=0, end_s=found.observed.max())
+            ]
             truth = gather_or_refuse(mine, ethogram.behaviors, name, found.observed.max(), refusals)
             if truth is None:
                 continue

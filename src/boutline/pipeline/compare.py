@@ -124,6 +124,10 @@ def _pair(
     for_all = [{r.recording.name: r.for_all for r in side} for side in (truth, other)]
     named = {record.recording.name for record in (*truth, *other) if record.subject}
     for key, record in (sides[1] | sides[0]).items():
+        if record.subject and key not in sides[0] and not len(record.for_all):
+            # Of the animals that were each followed, as by a model, people often score only one.
+            alone.append(record.name)
+            continue
         # A subject that one side watched and never scored is a miss, not a gap.
         first, second = (
             side[key].bouts if key in side else Bouts(watched.get(key[0], spans.as_spans()), {})

@@ -2,9 +2,10 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
+from boutline.core.errors import refuse_all
 from boutline.core.recording import Recording, name_key
 from boutline.core.wording import some
 from boutline.pipeline.footage import file_key
@@ -43,11 +44,27 @@ class Names:
         typed = _forms(name)[0]
         return self.whole.get(typed) or self.tails.get(typed) or set()
 
-    def may_hold(self, name: str) -> bool:
-        """Whether a name fits anything here, if ambiguously, and so is not of other footage."""
-        typed = _forms(name)[0]
-        foreign = _is_full_path(typed) and any(tail in self.whole for tail in _tails(typed))
-        return bool(name in self.exact or self.fitting(name) or foreign)
+    def among_others(self, places: Mapping[str, str]) -> dict[str, Target]:
+        """Find the names of a table that may cover other footage too, given where each first is."""
+        targets, refusals, first = {}, [], dict[Target, str]()
+        for name, place in places.items():
+            typed = _forms(name)[0]
+            foreign = _is_full_path(typed) and any(tail in self.whole for tail in _tails(typed))
+            if name not in self.exact and not self.fitting(name) and not foreign:
+                continue
+            try:
+                targets[name] = self.find(name)
+            except ValueError as error:
+                refusals.append(f"{place}: {error}.")
+                continue
+            other = first.setdefault(targets[name], name)
+            if _forms(other)[0].count("/") != typed.count("/"):
+                refusals.append(
+                    f'{place}: "{name}" and "{other}" both fit one video. As the footage, give the '
+                    "folder from which these names count, or write them alike if they are one."
+                )
+        refuse_all(refusals)
+        return targets
 
     def find(self, name: str) -> Target:
         """Raise ValueError, with a remedy, unless exactly one recording or file fits."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from boutline.analysis.report.page import COLORS
 from boutline.core import spans
-from boutline.core.bouts import Bouts, Label
+from boutline.core.bouts import Bouts
 from boutline.core.errors import InputError
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
@@ -62,20 +62,20 @@ def overlay(
     folder = overlay_folder(Path(out), recordings)
     boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
     captions: dict[str, dict[str, Bouts]] = defaultdict(dict)
-    if paths:
-        labels = unify_spelling(_of_footage(read_labels(paths), recordings), None)
+    # A season's bouts may be given with the one video that is wanted.
+    labels = read_labels(paths) if paths else []
+    there = Names(recordings, "the footage has").among_others(
+        {r.recording: r.place for r in labels}
+    )
+    if labels and boxes and not there:
+        problems.note("The bouts are all of other footage, so only boxes are drawn.")
+    elif labels:
+        labels = unify_spelling([row for row in labels if row.recording in there] or labels, None)
         behaviors = infer_behaviors(labels)
         for one in read_records(labels, behaviors, recordings, problems, have_footage=True):
             captions[one.recording.name][one.subject] = one.bouts
     videos = write_overlays(recordings, boxes, captions, folder, problems)
     return Overlay(videos, problems.failures, problems.notes)
-
-
-def _of_footage(labels: list[Label], recordings: Sequence[Recording]) -> list[Label]:
-    """A season's bouts may be given with the one video that is wanted."""
-    names = Names(recordings, "the footage has")
-    there = {name for name in {label.recording for label in labels} if names.may_hold(name)}
-    return [label for label in labels if label.recording in there] or labels
 
 
 def overlay_folder(path: Path, recordings: Sequence[Recording]) -> OutputFolder:

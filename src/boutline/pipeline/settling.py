@@ -22,7 +22,9 @@ def settle(recipe: TokenRecipe, study: Study, machine: Machine) -> TokenRecipe:
     brief_s = min(study.brief_bouts_s.values(), default=np.inf)
     if study.ethogram.names_of("point"):
         brief_s = min(brief_s, recipe.bouts.tolerance_s)
-    file_s = np.median([part.index.duration_s for e in study.labelled for part in e.parts])
+    file_s = np.median(
+        [p.index.duration_s for e in study.labelled if not e.still for p in e.parts] or [np.inf]
+    )
     longest_s = min(brief_s / FRAMES_IN_A_BRIEF_BOUT, float(file_s) / FRAMES_IN_A_FILE)
     on_cpu = CPU_TRACKED_PATCHES if study.tracks else CPU_PATCHES
     choices = {

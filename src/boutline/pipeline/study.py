@@ -1,18 +1,18 @@
 """Labels checked against the footage, before any slow work."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.bouts import Bouts
+from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.labelling import find_overlap, infer_behaviors, merge_rows, unify_spelling
-from boutline.core.recording import Recording
+from boutline.core.recording import Recording, name_key
 from boutline.core.tracks import Key, title
 from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
@@ -161,7 +161,7 @@ def read_scored(
     problems: Problems,
 ) -> dict[tuple[int, str], tuple[list[Part], Bouts]]:
     """Return the files and the labels of each recording, by its number, and each subject."""
-    scored, refusals, watched, unscored = {}, list[str](), [], []
+    scored, refusals, watched, unscored, untracked = {}, list[str](), [], [], []
     with problems.progress.task("Checking labels", len(rows)) as advance:
         for at, own in rows.items():
             recording = recordings[at]
@@ -175,16 +175,25 @@ def read_scored(
             _note_bare_chapters(own, parts, problems)
             watched.append((placed, whole.observed))
             subjects = subjects_of(recording, parts, tracks)
-            shared = share_labels(placed, subjects, refusals)
+            in_view = {
+                subject: spans.union(*(part.in_view + part.offset_s for part in theirs))
+                for subject, theirs in subjects.items()
+            }
+            shared = share_labels(placed, in_view, refusals)
+            untracked += _untracked(placed, in_view) if tracks else []
             unscored += [title((recording.name, one)) for one in subjects if one not in shared]
             for subject, mine in shared.items():
                 by_behavior = merge_rows(mine, behaviors)
                 bouts = Bouts(by_behavior.pop(OBSERVED, whole.observed), by_behavior)
-                in_view = spans.union(*(p.in_view + p.offset_s for p in subjects[subject]))
-                if len((seen := bouts.within(in_view)).observed):
+                if len((seen := bouts.within(in_view[subject])).observed):
                     scored[at, subject] = subjects[subject], seen
     refuse_all(refusals)
     note_unwatched(watched, problems)
+    if untracked:
+        problems.note(
+            f"{counted(len(untracked), 'labelled bout')} (first: {untracked[0]}) lay where the "
+            "animal has no track, and cannot be used. The figures do not count these as missed."
+        )
     if unscored:
         problems.note(
             f"No label names {some(unscored, 3)}, though other animals there have some, so it "
@@ -194,6 +203,21 @@ def read_scored(
         lost = "can be read and has a track" if tracks else "can be read"
         raise InputError(f"None of the labelled footage {lost}. Check the problems above.")
     return scored
+
+
+def _untracked(labels: Sequence[Label], in_view: Mapping[str, spans.Spans]) -> list[str]:
+    seen = {name_key(name): own for name, own in in_view.items()} | {
+        "": spans.union(*in_view.values())
+    }
+    return [
+        label.place
+        for label in labels
+        if label.behavior != OBSERVED
+        and not spans.contains(
+            seen.get(name_key(label.subject), spans.as_spans()),
+            np.array([(label.start_s + label.end_s) / 2]),
+        )
+    ]
 
 
 def _note_bare_chapters(rows: Sequence[Row], parts: Sequence[Part], problems: Problems) -> None:

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from boutline.core import spans
 from boutline.core.bouts import Label
-from boutline.core.errors import InputError, refuse_all
+from boutline.core.boxes import is_outside
+from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED
 from boutline.core.recording import Recording, name_key
+from boutline.core.spans import Floats, Spans
 from boutline.core.tracks import Track
 from boutline.core.wording import counted, length, some
 from boutline.formats.tracks_table import TrackRows, read_tracks_table
@@ -20,6 +22,10 @@ from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.naming import Names
 from boutline.pipeline.placing import PAST_END_S
 from boutline.pipeline.records import by_subject
+from boutline.video.frames import frame_size
+
+MOST_OUTSIDE = 0.5
+LONGEST_JOIN_S = 1.5
 
 Subjects = dict[str, list[Part]]
 
@@ -30,16 +36,12 @@ class Tracks:
     def __init__(self, path: Path, recordings: Sequence[Recording], problems: Problems) -> None:
         self.path, self._problems = path, problems
         self._rows: dict[str, list[tuple[TrackRows, int | None]]] = defaultdict(list)
-        names, refusals = Names(recordings, "the footage has"), []
         table = read_tracks_table(path)
+        places = {rows.recording: rows.place for rows in reversed(table)}
+        targets = Names(recordings, "the footage has").among_others(places)
         for rows in table:
-            try:
-                if names.may_hold(rows.recording):
-                    at, chapter = names.find(rows.recording)
-                    self._rows[recordings[at].name].append((rows, chapter))
-            except ValueError as error:
-                refusals.append(f"{rows.place}: {error}.")
-        refuse_all(refusals)
+            if target := targets.get(rows.recording):
+                self._rows[recordings[target[0]].name].append((rows, target[1]))
         if not self._rows:
             raise InputError(
                 f'{path} names no recording of the footage: it has "{table[0].recording}", and '
@@ -61,27 +63,47 @@ class Tracks:
 
     def follow(self, recording: Recording, parts: Sequence[Part]) -> Subjects:
         """Return each animal's copy of the parts, with its track on each file's clock."""
-        found = defaultdict(list)
-        for rows, chapter in self._rows[recording.name]:
-            if (chapter or 0) >= len(parts):
-                continue
-            offset_s, last = parts[chapter or 0].offset_s, parts[-1 if chapter is None else chapter]
+        own = [pair for pair in self._rows[recording.name] if (pair[1] or 0) < len(parts)]
+        size, found = frame_size(parts[0].index) if own else None, defaultdict(list)
+        for rows, chapter in own:
+            first, last = parts[chapter or 0], parts[-1 if chapter is None else chapter]
+            values = rows.values + np.array([first.offset_s, 0, 0, 0, 0])
             whole = last.chapter is recording.chapters[-1] and not last.index.open_ended
-            if whole and rows.values[-1, 0] + offset_s > last.end_s + PAST_END_S:
+            # An animal that has left the picture is out of sight.
+            outside = is_outside(values[:, 1:], size) if size else np.zeros(len(values), bool)
+            if whole and values[-1, 0] > last.end_s + PAST_END_S:
                 self._problems.fail(
                     f'{rows.place}: "{rows.subject}" is tracked to {rows.values[-1, 0]:g} s, '
-                    f'but "{rows.recording}" lasts {length(last.end_s - offset_s)}. Check that '
-                    "times are seconds, not frames or milliseconds."
+                    f'but "{rows.recording}" lasts {length(last.end_s - first.offset_s)}. Check '
+                    "that times are seconds, not frames or milliseconds."
                 )
-                continue
-            found[rows.subject].append(rows.values + np.array([offset_s, 0, 0, 0, 0]))
-        subjects = {}
-        for subject, pieces in found.items():
-            values = np.concatenate(pieces)
-            values = values[values[:, 0].argsort(kind="stable")]
-            if len((track := Track.through(values[:, 0], values[:, 1:])).present):
-                subjects[subject] = [replace(p, track=track.shifted(-p.offset_s)) for p in parts]
-        return subjects
+                outside[:] = True
+            elif size and outside.mean() > MOST_OUTSIDE:
+                self._problems.fail(
+                    f'{rows.place}: most boxes of "{rows.subject}" lie outside the {size[0]} by '
+                    f'{size[1]} pixels of "{rows.recording}". Give tracks made from this very file.'
+                )
+                outside[:] = True
+            values[outside, 1:] = np.nan
+            found[rows.subject].append(values)
+        tracks = {subject: _joined(pieces) for subject, pieces in found.items()}
+        return {
+            subject: [replace(part, track=track.shifted(-part.offset_s)) for part in parts]
+            for subject, track in tracks.items()
+        }
+
+
+def _joined(pieces: Sequence[Floats]) -> Track:
+    """A box is carried from one chapter's rows to the next's only if they meet at the join."""
+    pieces = sorted(pieces, key=lambda rows: rows[0, 0])
+    breaks = [
+        np.array([[(a[-1, 0] + b[0, 0]) / 2, *[np.nan] * 4]])
+        for a, b in pairwise(pieces)
+        if b[0, 0] - a[-1, 0] > LONGEST_JOIN_S
+    ]
+    values = np.concatenate([*pieces, *breaks])
+    values = values[values[:, 0].argsort(kind="stable")]
+    return Track.through(values[:, 0], values[:, 1:])
 
 
 def subjects_of(recording: Recording, parts: list[Part], tracks: Tracks | None) -> Subjects:
@@ -90,19 +112,17 @@ def subjects_of(recording: Recording, parts: list[Part], tracks: Tracks | None) 
 
 
 def share_labels(
-    labels: Sequence[Label], subjects: Mapping[str, Sequence[Part]], refusals: list[str]
+    labels: Sequence[Label], in_view: Mapping[str, Spans], refusals: list[str]
 ) -> dict[str, list[Label]]:
     """Sort one recording's rows by tracked animal, each with the `observed` rows that hold for it.
 
     Where the rows name subjects, an animal without any was not scored. Where they do not, all were.
     """
-    if "" in subjects or not subjects:
-        return {subject: list(labels) for subject in subjects}
+    if "" in in_view or not in_view:
+        return {subject: list(labels) for subject in in_view}
+    subjects = list(in_view)
     spelling = {name_key(subject): subject for subject in subjects}
-    in_view = {
-        subject: spans.union(*(part.in_view + part.offset_s for part in parts))
-        for subject, parts in subjects.items()
-    }
+    reach_s = np.array([(own.min(initial=np.inf), own.max(initial=0)) for own in in_view.values()])
     named = []
     for label in labels:
         if label.subject and name_key(label.subject) not in spelling:
@@ -113,7 +133,11 @@ def share_labels(
         elif label.subject or label.behavior == OBSERVED:
             named.append(replace(label, subject=spelling.get(name_key(label.subject), "")))
         else:
-            named += [replace(label, subject=one) for one in _present(label, in_view, refusals)]
+            near = np.flatnonzero((reach_s[:, 0] <= label.end_s) & (reach_s[:, 1] >= label.start_s))
+            present = _present(
+                label, {subjects[at]: in_view[subjects[at]] for at in near}, refusals
+            )
+            named += [replace(label, subject=one) for one in present]
     shared = by_subject(named)
     if any(label.subject for label in labels):
         return {subject: rows for subject, rows in shared.items() if subject}
@@ -121,7 +145,7 @@ def share_labels(
     return {subject: shared.get(subject, watched) for subject in subjects}
 
 
-def _present(label: Label, in_view: Mapping[str, spans.Spans], refusals: list[str]) -> list[str]:
+def _present(label: Label, in_view: Mapping[str, Spans], refusals: list[str]) -> list[str]:
     """Tracks that follow each other are one animal at a time, so a row may go to several."""
     own = spans.as_spans([label.start_s, max(label.end_s, label.start_s + 10 * spans.EPSILON_S)])
     during = {s: both for s, seen in in_view.items() if len(both := spans.intersect(seen, own))}
@@ -130,7 +154,7 @@ def _present(label: Label, in_view: Mapping[str, spans.Spans], refusals: list[st
             refusals.append(
                 f'{label.place}: "{a}" and "{b}" are both in "{label.recording}" at '
                 f'{both[0, 0]:.1f} s, so it is not clear whose "{label.behavior}" this is. Name '
-                "the animal in a subject column."
+                "the animal in a bout table's subject column, or keep only its track."
             )
             break
     return list(during)

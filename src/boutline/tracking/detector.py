@@ -69,7 +69,16 @@ class Detector:
         self.phrases = [key for part in re.split(r"[.,;]", asked) if (key := name_key(part))]
         if self.prompted and not self.phrases:
             raise InputError('The prompt is empty. Name what to look for, as in --prompt "deer".')
+        self._text: dict[str, Any] = self._checked_text() if self.prompted else {}
         self._wanted = [] if self.prompted else self._classes(name)
+
+    def _checked_text(self) -> dict[str, Any]:
+        config, joins = self._network.config, "grounding" in str(self._kind)
+        texts = ["".join(f"{phrase}." for phrase in self.phrases)] if joins else self.phrases
+        most = config.max_text_len if joins else config.text_config.max_position_embeddings
+        if max(map(len, self._processor.tokenizer(texts).input_ids)) > most:
+            raise InputError("The prompt is too long for this detector. Give a few plain words.")
+        return {"text": texts[0] if joins else [texts]}
 
     def _classes(self, name: str) -> list[int]:
         known = {int(at): name_key(one) for at, one in self._network.config.id2label.items()}
@@ -90,11 +99,7 @@ class Detector:
     @torch.no_grad()
     def __call__(self, picture: Picture, size: tuple[int, int]) -> tuple[Boxes, Floats]:
         """Return corners in a frame of `size`, and their scores, best first."""
-        text: dict[str, Any] = {}
-        if self.prompted:
-            joined = "".join(f"{phrase}." for phrase in self.phrases)
-            text["text"] = joined if "grounding" in str(self._kind) else [self.phrases]
-        inputs = self._processor(images=Image.fromarray(picture), **text, return_tensors="pt")
+        inputs = self._processor(images=Image.fromarray(picture), **self._text, return_tensors="pt")
         outputs = self._network(**inputs.to(self._device))
         if self._wanted and outputs.logits.shape[-1] > self._network.config.num_labels:
             # Such classes share a softmax, so doubt between cat and dog is no doubt of an animal.

@@ -1,6 +1,7 @@
 """Opening a video file, and nothing that it points to."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ SUFFIXES = frozenset(
     ".3gp .asf .avi .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mkv .mod .mov .mp4 .mpeg .mpg "  # noqa: SIM905
     ".mts .ogg .ogv .tod .ts .vob .webm .wmv".split()
 )
+# The videos that `overlay` writes are no footage, wherever they are kept.
+OVERLAY = re.compile(r"\.overlay\d*\.mp4$")
 
 # Left alone, FFmpeg follows playlists and file lists, even ones named .mp4.
 ONLY_THIS_FILE = {
@@ -81,5 +84,5 @@ def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:
         paths = [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
         videos = [path for path in paths if path.suffix.lower() in SUFFIXES]
         taken = {name for video in videos for name in (video.stem, video.name)}
-        yield from videos
+        yield from (video for video in videos if not OVERLAY.search(video.name))
         yield from (path for path in paths if stills and is_still(path) and path.stem not in taken)

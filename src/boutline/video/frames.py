@@ -130,6 +130,11 @@ def read_frames(index: VideoIndex, wanted: Spans | None = None) -> Iterator[Fram
     yield from (frame for frame in held if not damage.spoils(frame._packet))
 
 
+def frame_size(index: VideoIndex) -> tuple[int, int] | None:
+    """Return the size of the first frame that can be read. Only a frame says how it is turned."""
+    return next((frame.size for frame in read_frames(index)), None)
+
+
 def _needed(index: VideoIndex, damage: _Damage, wanted: Spans | None) -> Flags:
     if wanted is None:
         return np.ones(len(index.keys), dtype=bool)

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.boxes import Boxes
 from boutline.core.spans import EPSILON_S, Flags, Floats, Spans
 from boutline.core.tracks import Track
 from boutline.video.container import UnreadableVideoError
@@ -40,17 +39,6 @@ class Feed:
         for frame in read_frames(self.index, wanted):
             if not self.track or self.track.shows(frame.time_s, frame.end_s):
                 yield frame
-
-
-def check_box(box: Boxes, frame: Frame, index: VideoIndex) -> Boxes:
-    """Refuse a box that lies outside the picture, as one made for a larger copy can."""
-    if (box[:2] >= frame.size).any() or (box[2:] <= 0).any():
-        reason = (
-            f"a box at {frame.time_s:.1f} s lies outside its {frame.size[0]} by {frame.size[1]} "
-            "pixels. Give boxes that were made from this very file."
-        )
-        raise UnreadableVideoError(index.path, reason)
-    return box
 
 
 @dataclass

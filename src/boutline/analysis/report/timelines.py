@@ -34,6 +34,8 @@ def timeline_data(timelines: Sequence[Timeline], names: Sequence[str]) -> list[d
     """Return what the page's script reads. Every bout is kept; only traces are thinned."""
     samples = sum(len(each.scores.times_s) for each in timelines if each.scores) * len(names)
     thinning = max(samples / TRACE_BUDGET, 1)
+    # A short track in a long recording has few samples, but a trace as long as any.
+    most = min(max(TRACE_BUDGET // max(len(timelines) * len(names), 1), 50), MOST_TRACE_POINTS)
     return [
         {
             "name": title(each.key),
@@ -41,7 +43,7 @@ def timeline_data(timelines: Sequence[Timeline], names: Sequence[str]) -> list[d
             "length": round(each.duration_s, 3),
             "found": _bouts(each.found, names),
             "truth": _bouts(each.truth, names) if each.truth else None,
-            "traces": _traces(each.scores, each.duration_s, thinning)
+            "traces": _traces(each.scores, each.duration_s, thinning, most)
             if each.scores
             else [""] * len(names),
             "differ": _disagreement(each, names),
@@ -54,9 +56,9 @@ def _bouts(bouts: Bouts, names: Sequence[str]) -> list[list[float]]:
     return [part.round(2).ravel().tolist() for part in (bouts.observed, *map(bouts.of, names))]
 
 
-def _traces(scores: Scores, duration_s: float, thinning: float) -> list[str]:
+def _traces(scores: Scores, duration_s: float, thinning: float, most: int) -> list[str]:
     step_s = spans.total(scores.observed) / len(scores.times_s) * thinning
-    points = min(math.ceil(duration_s / step_s - 0.01), MOST_TRACE_POINTS)
+    points = min(math.ceil(duration_s / step_s - 0.01), most)
     middles_s = (np.arange(points) + 0.5) * duration_s / points
     between = np.column_stack([np.interp(middles_s, scores.times_s, v) for v in scores.values.T])
     peaks = np.where(spans.contains(scores.observed, middles_s)[:, None], between, -1)
