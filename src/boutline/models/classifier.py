@@ -1,7 +1,7 @@
 """A whole image classifier in transformers' format, fine-tuned here or elsewhere."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from boutline.models.device import choose_device
 from boutline.models.encoder import Stills, as_pixels, batches
 from boutline.models.judge import Judge
 from boutline.models.network import COLOR_KEYS, load_network, normalize, with_usual_colors
-from boutline.models.tokens import Records
 from boutline.models.weights import Weights
 from boutline.video.frames import Frame, Picture
 from boutline.video.sampling import Feed, Sample
@@ -95,7 +94,7 @@ class Classifier(Judge):
         return self.padded(self.run(pixels).logits)
 
     @torch.no_grad()
-    def judge(self, pictures: list[Picture]) -> Tensor:
+    def judge(self, pictures: Sequence[Picture]) -> Tensor:
         """Return (pictures, behaviors)."""
         parts = (pictures[part] for part in batches(len(pictures), self.device))
         return self.probabilities(torch.cat([self.logits(as_pixels(part)) for part in parts]))
@@ -110,12 +109,6 @@ class Classifier(Judge):
             stills.times.append(sample.times)
             stills.pictures.append(self.picture(feed, sample.frame))
         return stills
-
-    def encode(self, stills: Stills) -> Records:
-        records = super().encode(stills)
-        if len(records):
-            records["scores"] = self.judge(stills.pictures).numpy()
-        return records
 
     def save(self, folder: Path) -> None:
         """Write it so that transformers can load it too."""

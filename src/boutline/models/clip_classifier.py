@@ -18,7 +18,6 @@ from boutline.models.backbone import VideoBackbone, open_backbone
 from boutline.models.encoder import Stills, as_pixels, batches
 from boutline.models.judge import Judge
 from boutline.models.probe import HEAD_FILE
-from boutline.models.tokens import Records
 from boutline.models.weights import Weights
 from boutline.video.clips import Clip, frames_around, read_clips
 from boutline.video.frames import Frame, Picture
@@ -105,9 +104,9 @@ class ClipClassifier(Judge):
         return self.padded(self.head(self.tokens(pixels)))
 
     @torch.no_grad()
-    def judge(self, clips: Sequence[Picture]) -> Tensor:
+    def judge(self, pictures: Sequence[Picture]) -> Tensor:
         """Return (clips, behaviors)."""
-        frames = [picture for clip in clips for picture in clip]
+        frames = [picture for clip in pictures for picture in clip]
         parts = batches(len(frames), self.backbone.device, self.backbone.frames)
         return self.probabilities(torch.cat([self.logits(as_pixels(frames[p])) for p in parts]))
 
@@ -116,12 +115,6 @@ class ClipClassifier(Judge):
         if stills.times:
             stills.pictures = self.read([self.clip_at(feed, times[0]) for times in stills.times])
         return stills
-
-    def encode(self, stills: Stills) -> Records:
-        records = super().encode(stills)
-        if len(records):
-            records["scores"] = self.judge(stills.pictures).numpy()
-        return records
 
     def save(self, folder: Path) -> None:
         """Write the head's weights. The backbone is named in the model's card, not copied."""

@@ -1,6 +1,7 @@
 """Networks whose records hold the scores themselves, and no tokens."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -13,11 +14,12 @@ from boutline.core.ethogram import NOTHING, Ethogram
 from boutline.core.recipe import Recipe
 from boutline.core.scores import Scores
 from boutline.models.classes import Classes
-from boutline.models.encoder import Encoder
+from boutline.models.encoder import Encoder, Stills
 from boutline.models.tokens import TIME_FIELDS, Records
+from boutline.video.frames import Picture
 
 
-class Judge(Encoder):
+class Judge(Encoder, ABC):
     """It has an output for each of `labels`: the behaviors, and "none" if that can be."""
 
     def __init__(self, ethogram: Ethogram, recipe: Recipe, *, exhaustive: bool) -> None:
@@ -34,6 +36,16 @@ class Judge(Encoder):
     def made_from(self) -> list[object]:
         """Scores are never cached, and this keeps other records from passing for them."""
         return ["scores"]
+
+    @abstractmethod
+    def judge(self, pictures: Sequence[Picture]) -> Tensor:
+        """Return a row of scores for each picture or clip."""
+
+    def encode(self, stills: Stills) -> Records:
+        records = super().encode(stills)
+        if len(records):
+            records["scores"] = self.judge(stills.pictures).numpy()
+        return records
 
     def padded(self, outputs: Tensor) -> Tensor:
         """Return logits with a column for each of `classes`, on the CPU."""
