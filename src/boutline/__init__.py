@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from boutline.core.errors import InputError
     from boutline.core.machine import Machine
     from boutline.formats.scores_file import read_scores
-    from boutline.pipeline.benchmark import Benchmark, benchmark
+    from boutline.pipeline.adapt import Adapted, adapt
+    from boutline.pipeline.benchmark import benchmark
     from boutline.pipeline.bouts import bouts
     from boutline.pipeline.compare import Comparison, compare
     from boutline.pipeline.demo import demo
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from boutline.pipeline.explain import Explanation, explain
     from boutline.pipeline.overlay import Overlay, overlay
     from boutline.pipeline.predict import Prediction, predict
+    from boutline.pipeline.protocols import Benchmark
     from boutline.pipeline.run import Run, run
     from boutline.pipeline.scan import scan
     from boutline.pipeline.summarize import Summary, summarize
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from boutline.pipeline.train import Training, train
 
 __all__ = [
+    "Adapted",
     "Benchmark",
     "Comparison",
     "Evaluation",
@@ -34,6 +37,7 @@ __all__ = [
     "Summary",
     "Tracking",
     "Training",
+    "adapt",
     "benchmark",
     "bouts",
     "compare",
@@ -51,7 +55,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Benchmark": "pipeline.benchmark",
+    "Adapted": "pipeline.adapt",
+    "Benchmark": "pipeline.protocols",
     "Overlay": "pipeline.overlay",
     "Tracking": "pipeline.track",
     "Comparison": "pipeline.compare",

@@ -60,8 +60,10 @@ class Metrics:
     by_group: dict[str, dict[str, float | None]]
 
 
-def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float) -> Metrics:
-    """Pool the recordings, with intervals from resampling their groups."""
+def sums_by_group(
+    held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float
+) -> tuple[Sums, Sums]:
+    """Return the sums behind every figure, and those of guessing. Groups are in name order."""
     groups = sorted({each.group for each in held_out})
     place = {group: at for at, group in enumerate(groups)}
     member = np.array([place[each.group] for each in held_out])
@@ -88,9 +90,15 @@ def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float)
         guessed[f"ranks {column}"] = ranks.sum(axis=-1, keepdims=True)
     for name in ("confusion_s", "clips"):
         guessed[name] = _always_commonest(sums[name])
+    return sums, guessed
 
+
+def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float) -> Metrics:
+    """Pool the recordings, with intervals from resampling their groups."""
+    groups = sorted({each.group for each in held_out})
+    sums, guessed = sums_by_group(held_out, ethogram, tolerance_s)
     sampler = Resampler(sums, guessed)
-    figures = _overall_figures(sampler.totals, ethogram)
+    figures = overall_figures(sampler.totals, ethogram)
     return Metrics(
         groups=len(groups),
         recordings=len(held_out),
@@ -137,9 +145,10 @@ def _class_average(confusion: Floats) -> Floats:
     return mean_of_known(recalls)
 
 
-def _overall_figures(
+def overall_figures(
     totals: Sums, ethogram: Ethogram
 ) -> dict[str, tuple[Callable[[Sums], Floats], float]]:
+    """Return each figure that suits the study, as a function of sums, and its number of trials."""
     bouts, clips = float(totals["true"].sum()), float(totals["clips"].sum())
     figures: dict[str, tuple[Callable[[Sums], Floats], float]] = {}
     if ethogram.rivals:

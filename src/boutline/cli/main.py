@@ -12,6 +12,7 @@ import typer
 
 import boutline
 from boutline.cli import options as o
+from boutline.core.adaptation import DEFAULT_ADAPTATION
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_DETECTOR, DEFAULT_RECIPE, DETECTION_STRIDE_S
@@ -91,34 +92,57 @@ def scan(
     _finish(table["file"][table["status"] == "unreadable"].tolist())
 
 
-def _add_learning_command(name: str, summary: str) -> None:
-    @app.command(name, help=summary)
-    def command(
-        footage: o.Footage,
-        labels: o.Labels,
-        out: o.Out,
-        recipe: o.Recipe = DEFAULT_RECIPE,
-        group_by: o.GroupBy = "group",
-        ethogram: o.Ethogram = None,
-        tracks: o.Tracks = None,
-        stride: o.Stride = None,
-        backbone: o.Backbone = None,
-        device: o.Device = "auto",
-        precision: o.Precision = "auto",
-        cache: o.Cache = None,
-        cache_gb: o.CacheGb = Machine.cache_gb,
-        quiet: o.Quiet = False,
-    ) -> None:
-        result = getattr(boutline, name)(
-            footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
-            tracks=tracks, backbone=backbone, stride_s=stride,
-            machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
-        )  # fmt: skip
-        _finish(result.failures)
+@app.command()
+def evaluate(
+    footage: o.Footage,
+    labels: o.Labels,
+    out: o.Out,
+    recipe: o.Recipe = DEFAULT_RECIPE,
+    group_by: o.GroupBy = "group",
+    ethogram: o.Ethogram = None,
+    tracks: o.Tracks = None,
+    stride: o.Stride = None,
+    backbone: o.Backbone = None,
+    against: Annotated[str | None, typer.Option(help="A second backbone to compare with.")] = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    cache: o.Cache = None,
+    cache_gb: o.CacheGb = Machine.cache_gb,
+    quiet: o.Quiet = False,
+) -> None:
+    """Measure accuracy on groups that the model never saw."""
+    result = boutline.evaluate(
+        footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
+        tracks=tracks, backbone=backbone, against=against, stride_s=stride,
+        machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
 
 
-_add_learning_command("evaluate", "Measure accuracy on groups that the model never saw.")
-_add_learning_command("train", "Train a model on everything that is labelled.")
+@app.command()
+def train(
+    footage: o.Footage,
+    labels: o.Labels,
+    out: o.Out,
+    recipe: o.Recipe = DEFAULT_RECIPE,
+    group_by: o.GroupBy = "group",
+    ethogram: o.Ethogram = None,
+    tracks: o.Tracks = None,
+    stride: o.Stride = None,
+    backbone: o.Backbone = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    cache: o.Cache = None,
+    cache_gb: o.CacheGb = Machine.cache_gb,
+    quiet: o.Quiet = False,
+) -> None:
+    """Train a model on everything that is labelled."""
+    result = boutline.train(
+        footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
+        tracks=tracks, backbone=backbone, stride_s=stride,
+        machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
 
 
 @app.command()
@@ -209,6 +233,32 @@ def overlay(
 
 
 @app.command()
+def adapt(
+    footage: Annotated[
+        list[Path], typer.Argument(metavar="FOOTAGE", help="Videos, folders or recordings tables.")
+    ],
+    out: o.Out,
+    recipe: Annotated[str, typer.Option(help="full, light, or a TOML file.")] = DEFAULT_ADAPTATION,
+    backbone: o.Backbone = None,
+    tracks: Annotated[Path | None, typer.Option(help="Center clips on these boxes.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="Or on what this text describes.")] = None,
+    detector: Annotated[str | None, typer.Option(help=o.DETECTOR)] = None,
+    steps: Annotated[int | None, typer.Option(help="In place of the recipe's.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Clips a step, over all devices.")] = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    quiet: o.Quiet = False,
+) -> None:
+    """Let a V-JEPA backbone go on learning from footage that nobody labelled."""
+    result = boutline.adapt(
+        footage, out, recipe=recipe, backbone=backbone, tracks=tracks, detector=detector,
+        prompt=prompt, steps=steps, batch_size=batch_size, machine=Machine(device, precision),
+        quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
+
+
+@app.command()
 def benchmark(
     name: Annotated[str, typer.Argument(metavar="NAME", help="panaf500 or chimpact.")],
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Its folder, as downloaded.")],
@@ -216,14 +266,26 @@ def benchmark(
     recipe: Annotated[str | None, typer.Option(help="In place of the recipe of that name.")] = None,
     backbone: o.Backbone = None,
     detector: Annotated[str | None, typer.Option(help=f"Also measure this. {o.DETECTOR}")] = None,
+    adapt: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RECIPE", help="Also adapt the backbone, and test both heads on both."
+        ),
+    ] = None,
+    more: Annotated[
+        list[Path] | None, typer.Option(metavar="FOOTAGE", help="Further footage to adapt to.")
+    ] = None,
+    train_only: Annotated[
+        bool, typer.Option("--train-only", help="Do not adapt to the test videos.")
+    ] = False,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
     quiet: o.Quiet = False,
 ) -> None:
     """Run the ape paper's protocol on one of its data sets."""
     boutline.benchmark(
-        name, dataset, out, recipe=recipe, backbone=backbone, detector=detector,
-        machine=Machine(device, precision), quiet=quiet,
+        name, dataset, out, recipe=recipe, backbone=backbone, detector=detector, adapt=adapt,
+        more=more or (), train_only=train_only, machine=Machine(device, precision), quiet=quiet,
     )  # fmt: skip
 
 

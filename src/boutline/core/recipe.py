@@ -11,11 +11,13 @@ DEFAULT_DETECTOR = "IDEA-Research/grounding-dino-base"
 DETECTION_STRIDE_S = 0.5
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
+    """Settings that cannot change, and of which an unknown one is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Stride(_Section):
+class Stride(Section):
     """Which frames are looked at."""
 
     stride_s: Annotated[float, Field(ge=0.001, le=60)]
@@ -36,13 +38,13 @@ class FrameSettings(Stride):
         return values
 
 
-class TrackSettings(_Section):
+class TrackSettings(Section):
     """How much is seen around a tracked animal."""
 
     grow: Annotated[float, Field(ge=0.25, le=10)]
 
 
-class BackboneName(_Section):
+class BackboneName(Section):
     """The pretrained network."""
 
     name: Annotated[str, Field(min_length=1)]
@@ -56,7 +58,7 @@ class BackboneSettings(BackboneName):
     distinctive: Annotated[int, Field(ge=0, le=1024)]
 
 
-class ViewSettings(_Section):
+class ViewSettings(Section):
     """Altered copies of frames that teach the head to ignore the set-up."""
 
     per_frame: Annotated[float, Field(ge=0, le=8)]
@@ -68,7 +70,7 @@ class ViewSettings(_Section):
     light: Annotated[float, Field(ge=0, le=2)]
 
 
-class HeadSettings(_Section):
+class HeadSettings(Section):
     """The part that is trained."""
 
     attention_heads: Annotated[int, Field(ge=1)]
@@ -83,7 +85,7 @@ class HeadSettings(_Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
 
 
-class _Descent(_Section):
+class _Descent(Section):
     epochs: Annotated[int, Field(ge=1, le=1000)]
     batch: Annotated[int, Field(ge=2, le=4096)]
     learning_rate: Annotated[float, Field(gt=0, le=1)]
@@ -99,7 +101,7 @@ class TuningSettings(_Descent):
     most_frames: Annotated[int, Field(ge=2, le=10**7)]
 
 
-class ClipSettings(_Section):
+class ClipSettings(Section):
     """Which frames make a clip, and which part of them is seen."""
 
     frame_step: Annotated[int, Field(ge=1, le=64)]
@@ -108,7 +110,7 @@ class ClipSettings(_Section):
     view: Literal["center", "whole"]
 
 
-class AugmentSettings(_Section):
+class AugmentSettings(Section):
     """How a clip is altered each time that it is trained on."""
 
     draws: Annotated[int, Field(ge=0, le=16)]
@@ -124,7 +126,7 @@ class ClipTrainingSettings(_Descent):
     whole_block: bool
 
 
-class FixedRule(_Section):
+class FixedRule(Section):
     """The same `Cut` for every behavior, and the names that a background state may have."""
 
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
@@ -137,7 +139,7 @@ class FixedRule(_Section):
     background: tuple[str, ...] = ()
 
 
-class BoutSettings(_Section):
+class BoutSettings(Section):
     """How predicted bouts are compared with scored ones, and a rule to use in place of fitting."""
 
     tolerance_s: Annotated[float, Field(gt=0, le=600)]
@@ -150,14 +152,14 @@ class FixedBoutSettings(BoutSettings):
     fixed: FixedRule
 
 
-class EvaluationSettings(_Section):
+class EvaluationSettings(Section):
     """How many trainings an evaluation takes."""
 
     alone_up_to: Annotated[int, Field(ge=2)]
     folds: Annotated[int, Field(ge=2)]
 
 
-class Recipe(_Section):
+class Recipe(Section):
     """One way through the pipeline. `name` is for people; no code looks at it."""
 
     name: str

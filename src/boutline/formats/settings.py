@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from boutline.core.adaptation import DEFAULT_ADAPTATION, AdaptRecipe
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.recipe import DEFAULT_RECIPE, AnyRecipe
@@ -53,25 +54,50 @@ def read_recipe(
     name_or_path: str | Path, backbone: str | Path | None = None, stride_s: float | None = None
 ) -> AnyRecipe:
     """Load a shipped recipe by name, or a file."""
-    folder = Path(str(resources.files("boutline") / "recipes"))
-    shipped = {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    options = {"backbone": {"name": backbone and str(backbone)}, "frames": {"stride_s": stride_s}}
+    kind: TypeAdapter[AnyRecipe] = TypeAdapter(AnyRecipe)
+    return _read(kind, "recipes", DEFAULT_RECIPE, name_or_path, options)
+
+
+def read_adaptation(
+    name_or_path: str | Path,
+    backbone: str | Path | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+) -> AdaptRecipe:
+    """Load a shipped recipe for `adapt` by name, or a file."""
+    options = {
+        "backbone": {"name": backbone and str(backbone)},
+        "training": {"steps": steps, "batch": batch},
+    }
+    return _read(
+        TypeAdapter(AdaptRecipe), "recipes/adapt", DEFAULT_ADAPTATION, name_or_path, options
+    )
+
+
+def _read(
+    kind: TypeAdapter[Settings],
+    folder: str,
+    default: str,
+    name_or_path: str | Path,
+    options: dict[str, Any],
+) -> Settings:
+    paths = Path(str(resources.files("boutline") / folder)).glob("*.toml")
+    shipped = {path.stem: path for path in sorted(paths)}
     path = shipped.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise InputError(
             f'There is no recipe "{name_or_path}". Name one of {some(shipped, 9)}, or a TOML file.'
         )
-    kind: TypeAdapter[AnyRecipe] = TypeAdapter(AnyRecipe)
-    values: dict[str, Any] = {"name": path.stem} | _with_base(path, shipped)
-    hint = f' for the method "{values["method"]}", set by a first line like base = "turtle-vit"'
+    values: dict[str, Any] = {"name": path.stem} | _with_base(path, shipped, default)
+    hint = f' for the method "{values["method"]}", set by a first line like base = "{max(shipped)}"'
     _validated(kind, values, path, hint)
-    if backbone is not None:
-        values["backbone"]["name"] = str(backbone)
-    if stride_s is not None:
-        values["frames"]["stride_s"] = stride_s
+    for section, given in options.items():
+        values[section] |= {name: value for name, value in given.items() if value is not None}
     return _validated(kind, values, "The options")
 
 
-def _with_base(path: Path, shipped: dict[str, Path]) -> dict[str, Any]:
+def _with_base(path: Path, shipped: dict[str, Path], default: str) -> dict[str, Any]:
     """A recipe that states its method is whole. Any other is laid over its base."""
     own = _read_toml(path)
     # A backbone beside the recipe is meant, wherever the command is given.
@@ -80,10 +106,10 @@ def _with_base(path: Path, shipped: dict[str, Path]) -> dict[str, Any]:
         backbone["name"] = str(beside) if beside.exists() else backbone["name"]
     if "method" in own and "base" not in own:
         return own
-    base = str(own.pop("base", DEFAULT_RECIPE))
+    base = str(own.pop("base", default))
     if base not in shipped:
         raise InputError(f'{path}: there is no base "{base}". Name one of {some(shipped, 9)}.')
-    return _laid_over(own, _with_base(shipped[base], shipped))
+    return _laid_over(own, _with_base(shipped[base], shipped, default))
 
 
 def _laid_over(own: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from boutline.core.wording import some
 from boutline.models.device import choose_device, describe_device
 from boutline.models.network import load_network, normalize
 from boutline.models.vjepa import Block, VideoTransformer
-from boutline.models.vjepa_files import read_vjepa
+from boutline.models.vjepa_files import load_encoder, read_encoder
 from boutline.models.weights import CHECKPOINT, Weights
 
 # A saved configuration may name an output stage among the blocks that are skipped.
@@ -99,8 +99,7 @@ class VideoBackbone(Backbone):
 
     def __init__(self, weights: Weights, skip_last_blocks: int, machine: Machine) -> None:
         super().__init__(weights, machine)
-        shape, self._state = read_vjepa(weights)
-        self._blocks = shape.blocks
+        shape, _ = read_encoder(weights)
         self.shape = replace(shape, blocks=max(shape.blocks - skip_last_blocks, 1))
         self.width, self.patch, self.step = shape.width, shape.patch, shape.tubelet
 
@@ -129,16 +128,8 @@ class VideoBackbone(Backbone):
 
     @cached_property
     def _network(self) -> VideoTransformer:
-        with torch.device("meta"):
-            network = VideoTransformer(replace(self.shape, blocks=self._blocks))
-        try:
-            network.load_state_dict(self._state, assign=True)
-        except RuntimeError as error:
-            raise InputError(
-                f"{self.weights.source.name} is not laid out as V-JEPA 1 or 2 "
-                f"({str(error).splitlines()[-1].strip()[:200]}). Give another backbone."
-            ) from error
-        del self._state, network.blocks[self.shape.blocks :]
+        network = load_encoder(self.weights)
+        del network.blocks[self.shape.blocks :]
         return network.to(self.device, self.dtype).eval()
 
 

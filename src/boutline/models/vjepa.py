@@ -1,13 +1,17 @@
-"""The video transformer of V-JEPA 1 and 2. They differ only in how a token knows its place."""
+"""The encoder and predictor of V-JEPA 1 and 2. They differ in how a token knows its place."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 NORM_EPS = 1e-6
 ROTARY_BASE = 10000
+
+Grid = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Shape:
     heads: int
     patch: int
     tubelet: int
-    table: tuple[int, int, int] | None = None
+    table: Grid | None = None
 
 
 def rotation(places: Tensor, head_width: int) -> tuple[Tensor, Tensor]:
@@ -58,37 +62,84 @@ class Block(nn.Module):
         return result
 
 
-class VideoTransformer(nn.Module):
-    """Positions are taken from the input's own grid, so any size of clip is right."""
+class Trunk(nn.Module):
+    """Blocks over any of a grid's tokens. Positions follow the grid, so every size is right."""
+
+    # Whether to work each block out again in the backward pass, to save memory.
+    recompute = False
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.embed = nn.Linear(3 * shape.tubelet * shape.patch**2, shape.width)
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.blocks))
         self.norm = nn.LayerNorm(shape.width, NORM_EPS)
         if shape.table:
             self.table = nn.Buffer(torch.empty(*shape.table, shape.width))
 
+    def run(self, tokens: Tensor, numbers: Tensor, grid: Grid) -> Tensor:
+        """Map (n, tokens, width) to the same. `numbers` says where in the grid each token is."""
+        turn = None
+        if self.shape.table:
+            stored = self.table.float().permute(3, 0, 1, 2)[None]
+            sized = functional.interpolate(stored, grid, mode="trilinear")[0].flatten(1).T
+            tokens = tokens + sized[numbers].to(tokens.dtype)
+        else:
+            places = torch.stack(torch.unravel_index(numbers, grid), dim=-1)
+            turn = rotation(places[:, None], self.shape.width // self.shape.heads)
+        for block in self.blocks:
+            if self.recompute and torch.is_grad_enabled():
+                tokens = checkpoint(block, tokens, turn, use_reentrant=False)
+            else:
+                tokens = block(tokens, turn)
+        result: Tensor = self.norm(tokens)
+        return result
+
+
+class VideoTransformer(Trunk):
+    """The encoder."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self.embed = nn.Linear(3 * shape.tubelet * shape.patch**2, shape.width)
+
+    def grid_of(self, clips: Tensor) -> Grid:
+        """Return the steps, rows and columns of (n, frames, 3, h, w)."""
+        shape, (_, frames, _, height, width) = self.shape, clips.shape
+        return frames // shape.tubelet, height // shape.patch, width // shape.patch
+
+    def encode(self, clips: Tensor, shown: Tensor) -> Tensor:
+        """Encode only the tokens numbered in `shown`. No other pixel reaches the network."""
+        (steps, rows, columns), patch = (grid := self.grid_of(clips)), self.shape.patch
+        pieces = clips.reshape(len(clips), steps, -1, 3, rows, patch, columns, patch)
+        pieces = pieces.permute(0, 1, 4, 6, 3, 2, 5, 7).flatten(4).flatten(1, 3)
+        tokens = self.embed(pieces.take_along_dim(shown[..., None], dim=1))
+        # Under autocast, what the blocks add up stays as precise as the weights.
+        return self.run(tokens.to(self.embed.weight.dtype), shown, grid)
+
     def forward(self, clips: Tensor) -> Tensor:
         """Map (n, frames, 3, h, w) to (n, steps, rows, columns, width)."""
-        shape, (count, frames, _, height, width) = self.shape, clips.shape
-        steps, rows, columns = grid = (
-            frames // shape.tubelet,
-            height // shape.patch,
-            width // shape.patch,
+        grid = self.grid_of(clips)
+        every = torch.arange(math.prod(grid), device=clips.device)[None]
+        return self.encode(clips, every).view(len(clips), *grid, -1)
+
+
+class Predictor(Trunk):
+    """A narrow transformer that guesses the encoder's tokens at hidden places."""
+
+    def __init__(self, shape: Shape, encoder_width: int, mask_tokens: int) -> None:
+        super().__init__(shape)
+        self.embed = nn.Linear(encoder_width, shape.width)
+        self.proj = nn.Linear(shape.width, encoder_width)
+        self.mask_tokens = nn.ParameterList(
+            torch.empty(1, 1, shape.width) for _ in range(mask_tokens)
         )
-        pieces = clips.reshape(count, steps, -1, 3, rows, shape.patch, columns, shape.patch)
-        tokens = self.embed(pieces.permute(0, 1, 4, 6, 3, 2, 5, 7).flatten(4).flatten(1, 3))
-        turn = None
-        if shape.table:
-            stored = self.table.float().permute(3, 0, 1, 2)[None]
-            sized = functional.interpolate(stored, grid, mode="trilinear")
-            tokens = tokens + sized.flatten(2).mT.to(tokens.dtype)
-        else:
-            axes = (torch.arange(side, device=clips.device) for side in grid)
-            turn = rotation(torch.cartesian_prod(*axes), shape.width // shape.heads)
-        for block in self.blocks:
-            tokens = block(tokens, turn)
-        result: Tensor = self.norm(tokens).view(count, *grid, -1)
+
+    def forward(
+        self, context: Tensor, shown: Tensor, hidden: Tensor, grid: Grid, kind: int
+    ) -> Tensor:
+        """Return (n, hidden tokens, width). V-JEPA 1 has a mask token for each kind of mask."""
+        blanks = self.mask_tokens[kind % len(self.mask_tokens)].expand(*hidden.shape, -1)
+        tokens = torch.cat([self.embed(context).to(blanks.dtype), blanks], dim=1)
+        guessed = self.run(tokens, torch.cat([shown, hidden], dim=1), grid)
+        result: Tensor = self.proj(guessed[:, shown.shape[1] :])
         return result

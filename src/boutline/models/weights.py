@@ -16,6 +16,8 @@ from boutline.core.files import checksum, replacing
 FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
 # The kind of model that is one file, not a folder.
 CHECKPOINT = "V-JEPA 1 checkpoint"
+CHECKPOINT_FILE = "checkpoint.pth"
+ADAPTATION_CARD, ADAPTATION_FORMAT = "adaptation.json", 1
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -27,15 +29,24 @@ class Source:
     revision: str | None
     fingerprint: str
 
+    @property
+    def title(self) -> str:
+        """Its name in a report, which gives away no path."""
+        return self.name if self.revision else Path(self.name).name
+
 
 @dataclass(frozen=True)
 class Weights:
-    """A backbone's folder on this computer, or for a checkpoint its file."""
+    """A backbone's folder on this computer, or for a checkpoint its file.
+
+    `seen` has the SHA-256 of each video that `adapt` trained it on.
+    """
 
     source: Source
     folder: Path
     config: dict[str, Any]
     preprocessor: dict[str, Any]
+    seen: frozenset[str] = frozenset()
 
 
 def find_weights(
@@ -44,9 +55,20 @@ def find_weights(
     """Use a folder or file of that name, or else download it once, with the files `also`."""
     remote = name.startswith(("https://", "http://"))
     folder = _download(name) if remote else Path(name).expanduser()
+    if (folder / CHECKPOINT_FILE).is_file() and not _is_whole(folder):
+        source = Source(str(folder.resolve()), None, checksum(folder / CHECKPOINT_FILE))
+        return Weights(
+            source, folder / CHECKPOINT_FILE, {"model_type": CHECKPOINT}, {}, _seen(folder)
+        )
     if folder.is_file():
         source = Source(name if remote else str(folder.resolve()), None, checksum(folder))
-        return Weights(source, folder, {"model_type": CHECKPOINT}, {})
+        return Weights(
+            source,
+            folder,
+            {"model_type": CHECKPOINT},
+            {},
+            _seen(folder.parent) if folder.name == CHECKPOINT_FILE else frozenset(),
+        )
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
     elif HUB_NAME.fullmatch(name):
@@ -64,7 +86,16 @@ def find_weights(
     for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
         digest.update(bytes.fromhex(checksum(path)))
     config, preprocessor = (_read_json(folder / file) for file in FILES[:2])
-    return Weights(Source(name, revision, digest.hexdigest()), folder, config, preprocessor)
+    return Weights(
+        Source(name, revision, digest.hexdigest()), folder, config, preprocessor, _seen(folder)
+    )
+
+
+def _seen(folder: Path) -> frozenset[str]:
+    card = _read_json(folder / ADAPTATION_CARD)
+    if card.get("format", 0) > ADAPTATION_FORMAT:
+        raise InputError(f"{folder} was made by a newer boutline. Upgrade boutline to use it.")
+    return frozenset(card.get("seen", ()))
 
 
 def _is_whole(folder: Path) -> bool:
@@ -104,7 +135,11 @@ def _from_hub(name: str, revision: str | None, also: Sequence[str], option: str)
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         if isinstance(config, str) and _is_whole(Path(config).parent):
             return Path(config).parent
-        return Path(snapshot_download(name, revision=revision, allow_patterns=[*FILES, *also]))
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=[*FILES, ADAPTATION_CARD, *also]
+            )
+        )
     except Exception as error:
         # The hub's errors share no base class, and which HTTP library raises them has changed.
         raise InputError(

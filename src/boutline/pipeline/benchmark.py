@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +10,15 @@ import pandas as pd
 from boutline.analysis.report.page import render_benchmark
 from boutline.analysis.uncertainty import reported
 from boutline.core.errors import InputError
-from boutline.core.files import Location
+from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
-from boutline.core.recipe import AnyRecipe, ClipRecipe
+from boutline.core.recipe import DEFAULT_DETECTOR, AnyRecipe, ClipRecipe
 from boutline.core.rule import fixed_rule
 from boutline.core.spans import Floats
 from boutline.core.wording import some
 from boutline.formats.data_set import SPLITS, TEST, TRAIN, VALIDATION, Annotated, DataSet
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
-from boutline.formats.settings import read_recipe
+from boutline.formats.settings import read_adaptation, read_recipe
 from boutline.models.clip_classifier import ClipClassifier, video_backbone
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, save_model
 from boutline.models.weights import find_weights
@@ -29,14 +28,16 @@ from boutline.pipeline.benchmark_steps import (
     measure_detector,
     train_and_test,
 )
+from boutline.pipeline.benchmark_tables import adapt_for, all_tables, tables_folder
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.protocols import PROTOCOLS
+from boutline.pipeline.protocols import PROTOCOLS, Benchmark, Protocol
 from boutline.pipeline.results import (
     LOSS_FILES,
     describe_making,
     describe_recipe,
     loss_files,
+    note_adapted,
     write_files,
 )
 from boutline.pipeline.train import model_folder
@@ -44,17 +45,6 @@ from boutline.tracking.detector import Detector
 from boutline.training.checkpoints import MODEL, clear_checkpoints
 
 FILES = ("table.csv", "by_class.csv", "scores.csv", "metrics.json", "report.html", *LOSS_FILES)
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    """The paper's table in percent, with this run as its last row, and the figure of each class."""
-
-    folder: Path
-    table: pd.DataFrame
-    by_class: pd.DataFrame
-    detection: dict[str, float | None]
-    notes: list[str]
 
 
 def benchmark(
@@ -65,12 +55,17 @@ def benchmark(
     recipe: Location | None = None,
     backbone: Location | None = None,
     detector: Location | None = None,
+    adapt: Location | None = None,
+    more: Labels = (),
+    train_only: bool = False,
     machine: Machine | None = None,
     quiet: bool = False,
 ) -> Benchmark:
     """Train on the official split, keep the best epoch on validation, and test once.
 
-    With a `detector`, its boxes are also compared with those of the test videos.
+    With a `detector`, its boxes are also compared with those of the test videos. `adapt` names a
+    recipe by which the backbone is first adapted to the videos and to `more` footage, or with
+    `train_only` to all but the test videos. Both backbones are then tested with both heads.
     """
     if not (protocol := PROTOCOLS.get(name.casefold())):
         raise InputError(f'There is no benchmark "{name}". Name one of {some(PROTOCOLS)}.')
@@ -78,31 +73,74 @@ def benchmark(
     if not isinstance(settings, ClipRecipe):
         raise InputError(f'A recipe for this benchmark needs base = "{name.casefold()}".')
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
-    folder, models = (
-        OutputFolder(Path(out), "a benchmark", FILES),
-        model_folder(Path(out) / "model"),
-    )
-    data = protocol.read(Path(dataset))
-    if detector and not data.test_boxes:
+    data, paper = protocol.read(Path(dataset)), read_recipe(name.casefold())
+    if detector and not data.test_boxes and not adapt:
         raise InputError("A detector is measured only on panaf500. Leave out --detector.")
-    finder = Detector(str(detector), None, None, machine) if detector else None
+    if (more or train_only) and not adapt:
+        raise InputError("--more and --train-only say what to adapt to. Add --adapt full.")
+    if tuple(data.videos.values()) != protocol.videos:
+        problems.note(
+            f"This copy has {_by_split(data.videos.values())} videos, and the official splits have "
+            f"{_by_split(protocol.videos)}. Its figures cannot be compared with the published ones."
+        )
+    if changed := _changes(paper, settings):
+        problems.note(f"These settings are not the paper's: {', '.join(changed)}.")
+    finder = (
+        Detector(str(detector or DEFAULT_DETECTOR), None, None, machine)
+        if detector or adapt
+        else None
+    )
+
+    to_measure = iter([finder] if data.test_boxes else [])
+
+    def run(own: ClipRecipe, place: Path) -> Benchmark:
+        # The detector is the same for all, so only the first run measures it.
+        return _run(protocol, data, own, next(to_measure, None), place, machine, problems)
+
+    if adapt and finder:
+        folder, way = tables_folder(Path(out)), read_adaptation(adapt, settings.backbone.name)
+        snippets = way.snippets.model_copy(update={"stride_s": protocol.snippet_stride_s})
+        way = way.model_copy(update={"snippets": snippets})
+        adapted = adapt_for(
+            data,
+            as_paths(more),
+            finder,
+            way,
+            folder.path,
+            machine,
+            problems,
+            on_test=not train_only,
+        )
+        result = all_tables(protocol, settings, adapted, run, folder, problems)
+    else:
+        result = run(settings, Path(out))
+    shown = result.table.to_string(index=False, na_rep="")
+    problems.progress.say(f"{shown}\nReport: {result.folder / 'report.html'}")
+    return result
+
+
+def _run(
+    protocol: Protocol,
+    data: DataSet,
+    settings: ClipRecipe,
+    finder: Detector | None,
+    out: Path,
+    machine: Machine,
+    problems: Problems,
+) -> Benchmark:
+    folder, models = OutputFolder(out, "a benchmark", FILES), model_folder(out / "model")
     network = ClipClassifier(
         video_backbone(find_weights(settings.backbone.name), settings, machine),
         data.ethogram,
         settings,
         exhaustive=data.ethogram.exclusive,
     )
-    if tuple(data.videos.values()) != protocol.videos:
-        problems.note(
-            f"This copy has {_by_split(data.videos.values())} videos, and the official splits have "
-            f"{_by_split(protocol.videos)}. Its figures cannot be compared with the published ones."
-        )
-    if changed := _changes(read_recipe(name.casefold()), settings):
-        problems.note(f"These settings are not the paper's: {', '.join(changed)}.")
     indexes = checked_videos(data, problems)
     samples = {split: filmed(data.samples[split], indexes, problems) for split in SPLITS}
     if empty := [split for split in SPLITS if not samples[split]]:
-        raise InputError(f"{dataset} has nothing in the split {some(empty)}. Download all of it.")
+        raise InputError(
+            f"The data set has nothing in the split {some(empty)}. Download all of it."
+        )
     learned = {indexes[one.video].fingerprint for one in samples[TRAIN] + samples[VALIDATION]}
     if twice := {
         one.video.name for one in samples[TEST] if indexes[one.video].fingerprint in learned
@@ -111,6 +149,8 @@ def benchmark(
             f"The test video {some(sorted(twice), 3)} is in another split too. "
             "Use the official splits."
         )
+    tested = (indexes[one.video].fingerprint for one in samples[TEST])
+    note_adapted(network.backbone.weights, tested, "test", problems)
     log, scores = train_and_test(
         network, protocol, samples, indexes, folder.path, machine, problems
     )
@@ -169,7 +209,6 @@ def benchmark(
     with folder.writing() as scratch:
         write_files(scratch, files)
     clear_checkpoints(folder.path, MODEL)
-    problems.progress.say(f"{table.to_string(index=False)}\nReport: {folder.path / 'report.html'}")
     return Benchmark(folder.path, table, by_class, detection, problems.notes)
 
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from boutline.analysis.by_recording import by_recording, over_recordings, paired_intervals
 from boutline.analysis.figures.held_out import HELD_OUT_FIGURES, draw_held_out
 from boutline.analysis.metrics import Metrics, measure
+from boutline.analysis.paired import paired_differences
 from boutline.analysis.report.page import OVERALL, Report
 from boutline.analysis.report.timelines import Timeline
 from boutline.analysis.summary import as_records, summarize
@@ -19,13 +21,15 @@ from boutline.analysis.uncertainty import Estimate
 from boutline.core.files import Labels, Location
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
+from boutline.core.spans import Flags
 from boutline.core.verdict import Verdict
 from boutline.core.wording import counted
 from boutline.formats.bout_table import bout_frame
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_recipe
+from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.learning import Material, prepare
+from boutline.pipeline.learning import Learner, Material, learner_for, prepare
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import (
     LOSS_FILES,
@@ -33,6 +37,7 @@ from boutline.pipeline.results import (
     describe_recipe,
     describe_verdicts,
     loss_files,
+    note_adapted,
     write_files,
     write_results,
 )
@@ -52,6 +57,7 @@ class Evaluation:
     summary: pd.DataFrame
     metrics: pd.DataFrame
     by_recording: pd.DataFrame
+    paired: pd.DataFrame | None
     verdicts: dict[str, Verdict]
     failures: list[str]
     notes: list[str]
@@ -67,13 +73,19 @@ def evaluate(
     ethogram: Location | None = None,
     tracks: Location | None = None,
     backbone: Location | None = None,
+    against: Location | None = None,
     stride_s: float | None = None,
     machine: Machine | None = None,
     quiet: bool = False,
 ) -> Evaluation:
-    """Cross-validate, holding out whole groups, and write the results to the folder `out`."""
+    """Cross-validate, holding out whole groups, and write the results to the folder `out`.
+
+    `against` is a second backbone, to be compared with the first on the same folds.
+    """
     settings, folder = read_recipe(recipe, backbone, stride_s), evaluation_folder(Path(out))
     problems = Problems(Progress(quiet=quiet))
+    if against:
+        find_weights(str(against))
     material = prepare(
         footage,
         labels,
@@ -86,7 +98,7 @@ def evaluate(
         problems,
         to_evaluate=True,
     )
-    evaluation, _ = evaluate_material(material, folder)
+    evaluation, _ = evaluate_material(material, folder, against)
     clear_checkpoints(folder.path, FOLDS)
     problems.progress.say(f"Report: {folder.path / 'report.html'}")
     return evaluation
@@ -94,18 +106,22 @@ def evaluate(
 
 def evaluation_folder(path: Path) -> OutputFolder:
     """Check that an evaluation can be written there."""
-    tables = "metrics.json", "by_recording.csv", "intervals.csv"
+    tables = "metrics.json", "by_recording.csv", "intervals.csv", "paired.csv"
     return OutputFolder(
         path, "an evaluation", (*RESULT_FILES, *LOSS_FILES, *HELD_OUT_FIGURES, *tables)
     )
 
 
-def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluation, Report]:
+def evaluate_material(
+    material: Material, folder: OutputFolder, against: Location | None = None
+) -> tuple[Evaluation, Report]:
     """Do the work of `evaluate` on samples that are ready."""
     study, problems, learner = material.study, material.problems, material.learner
     recipe = learner.recipe
     folds = outer_folds(learner.examples, recipe.evaluation)
-    held_out = gather_folds(learner.examples, folds, learner.test(folds))
+    held_out, paired, other = _tested(learner, folds, material), None, ""
+    if against:
+        paired, other = _against(material, folds, held_out, against, folder.path)
     metrics = measure(held_out, study.ethogram, recipe.bouts.tolerance_s)
     verdicts = {
         name: judge(one, ungrouped=study.ungrouped) for name, one in metrics.behaviors.items()
@@ -125,6 +141,8 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
         **dict(draw_held_out(held_out, study.ethogram.names, intervals)),
         **loss_files(learner.take_losses()),
     }
+    if paired is not None:
+        files["paired.csv"] = paired
     stored = {
         "format": RESULTS_FORMAT,
         "group_by": study.group_by,
@@ -141,6 +159,8 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
     report = replace(
         _report(material, held_out, metrics, verdicts, len(folds)),
         over_recordings=spread,
+        against=other,
+        paired=paired,
         figures={name: one for name, one in files.items() if isinstance(one, bytes)},
     )
     with folder.writing() as scratch:
@@ -149,9 +169,39 @@ def evaluate_material(material: Material, folder: OutputFolder) -> tuple[Evaluat
         text = json.dumps(stored, indent=2, ensure_ascii=False)
         (scratch / "metrics.json").write_text(text, encoding="utf-8")
     problems.progress.say(f"{_headline(metrics, study.group_by)}\n{describe_verdicts(verdicts)}")
+    if paired is not None:
+        overall = paired[paired["behavior"] == ""].drop(columns="behavior").round(2)
+        problems.progress.say(f"Against {other}:\n{overall.to_string(index=False)}")
     table = _metrics_table(metrics)
     failures, notes = [*problems.failures], [*problems.notes]
-    return Evaluation(bouts, summary, table, each, verdicts, failures, notes), report
+    return Evaluation(bouts, summary, table, each, paired, verdicts, failures, notes), report
+
+
+def _tested(learner: Learner, folds: Sequence[Flags], material: Material) -> list[HeldOut]:
+    files = (part.index.fingerprint for each in material.study.labelled for part in each.parts)
+    note_adapted(learner.weights, files, "held-out", material.problems)
+    return gather_folds(learner.examples, folds, learner.test(folds))
+
+
+def _against(
+    material: Material,
+    folds: Sequence[Flags],
+    ours: Sequence[HeldOut],
+    backbone: Location,
+    out: Path,
+) -> tuple[pd.DataFrame, str]:
+    """Test another backbone with the same settings and groups. Return the table and its name."""
+    recipe, examples = material.learner.recipe, material.learner.examples
+    changed = recipe.backbone.model_copy(update={"name": str(backbone)})
+    recipe = recipe.model_copy(update={"backbone": changed})
+    other = learner_for(material.study, recipe, material.machine, material.problems, out)
+    same = [
+        other.examples.watched & np.isin(other.examples.recording, examples.recording[held_out])
+        for held_out in folds
+    ]
+    theirs = _tested(other, [one for one in same if one.any()], material)
+    table = paired_differences(ours, theirs, examples.ethogram, recipe.bouts.tolerance_s)
+    return table, other.weights.source.title
 
 
 def _report(
@@ -177,7 +227,7 @@ def _report(
             "Validation": f"{counted(folds, 'fold')} by {study.group_by}. All that is learned "
             "from labels was learned anew in each, from its training part only. "
             "Intervals resample whole groups.",
-            **describe_recipe(learner.recipe, learner.source),
+            **describe_recipe(learner.recipe, learner.weights.source),
             **material.provenance(),
         },
         notes=material.problems.notes,

@@ -73,13 +73,7 @@ def prepare(
     if isinstance(recipe, TokenRecipe):
         recipe = settle(recipe, study, machine)
     _check_stride(study, recipe, problems)
-    learner: Learner
-    if isinstance(recipe, TokenRecipe):
-        learner = Prober(study, recipe, machine, problems)
-    elif isinstance(recipe, TuningRecipe):
-        learner = Tuner(study, recipe, machine, problems, out)
-    else:
-        learner = ClipLearner(study, recipe, machine, problems, out)
+    learner = learner_for(study, recipe, machine, problems, out)
     examples = learner.examples
     # Damage shows only once the footage is decoded, and may have taken all there was.
     if lost := [
@@ -96,6 +90,17 @@ def prepare(
         usable = np.unique(examples.recording[examples.watched])
         _check_groups({examples.recordings[at].kin[0] for at in usable}, study)
     return Material(study, learner, machine, problems)
+
+
+def learner_for(
+    study: Study, recipe: AnyRecipe, machine: Machine, problems: Problems, out: Path
+) -> Learner:
+    """Read the labelled footage as the recipe's method needs it."""
+    if isinstance(recipe, TokenRecipe):
+        return Prober(study, recipe, machine, problems)
+    if isinstance(recipe, TuningRecipe):
+        return Tuner(study, recipe, machine, problems, out)
+    return ClipLearner(study, recipe, machine, problems, out)
 
 
 def _check_sources(study: Study) -> None:

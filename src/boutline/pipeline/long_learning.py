@@ -48,7 +48,7 @@ class LongLearner(ABC, Generic[Network]):
         self.study: Study = study
         self.machine, self.problems, self.out = machine, problems, out
         self.recipe: TuningRecipe | ClipRecipe = recipe
-        self.source, self.frames_run = weights.source, 0
+        self.weights, self.frames_run = weights, 0
         self.survey = Encoder(recipe)
         encoded, _ = encode_study(study, self.survey, machine, problems)
         self.examples: Examples = Examples(encoded, study.ethogram, recipe.frames.stride_s)
@@ -136,7 +136,7 @@ class LongLearner(ABC, Generic[Network]):
         examples = self.examples
         settings = (
             self.recipe.model_dump(exclude={"name", "backbone", "bouts", "evaluation"}),
-            self.source.fingerprint,
+            self.weights.source.fingerprint,
             describe_device(self.machine),
             examples.ethogram,
             [(each.kin, [*map(self.survey.key, each.parts)]) for each in self.study.labelled],

@@ -35,7 +35,7 @@ class Prober:
             study, encoder_for(backbone, recipe), machine, problems
         )
         self._progress = problems.progress
-        self.recipe, self.source = self._encoder.recipe, weights.source
+        self.recipe, self.weights = self._encoder.recipe, weights
         self.frames_run = backbone.frames_run
         self.examples = TokenExamples(encoded, study.ethogram, self.recipe)
 

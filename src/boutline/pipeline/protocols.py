@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from boutline.analysis.box_precision import box_average_precision
 from boutline.analysis.uncertainty import mean_of_known, ratio
@@ -14,8 +15,20 @@ from boutline.formats import chimpact
 from boutline.formats.data_set import Annotated, DataSet
 from boutline.formats.panaf500 import read_panaf500
 
+NOT_GIVEN = float("nan")
 # The figures of the paper's table, of which the first chooses the epoch, and one for each class.
 Marks = tuple[dict[str, float], Floats]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """The paper's table in percent, with ours as the last rows, and the figure of each class."""
+
+    folder: Path
+    table: pd.DataFrame
+    by_class: pd.DataFrame
+    detection: dict[str, float | None]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Protocol:
     mark: Callable[[Sequence[Annotated], Floats], Marks]
     by_class: str
     videos: tuple[int, int, int]
+    snippet_stride_s: float
     published: Mapping[str, tuple[float, ...]]
     caution: str
 
@@ -66,6 +80,7 @@ PROTOCOLS = {
         mark_snippets,
         "recall",
         (400, 25, 75),
+        1.5,
         {
             "X3D": (80.04, 56.10),
             "I3D": (79.29, 42.15),
@@ -74,6 +89,8 @@ PROTOCOLS = {
             "TimeSformer": (79.45, 56.38),
             "V-JEPA": (83.68, 57.75),
             "V-JEPA, adapted": (87.24, 56.37),
+            "V-JEPA, whole block": (82.5, NOT_GIVEN),
+            "V-JEPA, adapted, whole block": (87.1, NOT_GIVEN),
         },
         "The paper's published code shows its model only frames 0, 7 and 14 of each snippet. "
         "Here it sees all 16.",
@@ -84,6 +101,7 @@ PROTOCOLS = {
         mark_boxes,
         "average_precision",
         (127, 17, 19),
+        1.0,
         {
             "ACRN": (24.4, 58.7, 33.8, 14.7),
             "LFB": (23.2, 45.0, 31.2, 17.7),
@@ -92,6 +110,8 @@ PROTOCOLS = {
             "AlphaChimp": (34.3, 50.3, 31.3, 29.3),
             "V-JEPA": (26.0, 60.7, 29.2, 17.8),
             "V-JEPA, adapted": (30.7, 55.7, 33.4, 26.8),
+            "V-JEPA, whole block": (27.15, *[NOT_GIVEN] * 3),
+            "V-JEPA, adapted, whole block": (29.74, *[NOT_GIVEN] * 3),
         },
         "L is locomotion, O is objects and S is social. AlphaChimp's scorer averages 18 of the 23 "
         "classes, so its row is not comparable with the others.",

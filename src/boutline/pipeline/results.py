@@ -1,6 +1,6 @@
 """The tables and the page that `predict` and `evaluate` both write."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +17,8 @@ from boutline.core.wording import length
 from boutline.formats.scores_file import SCORES_FILE, write_scores
 from boutline.formats.table import write_table
 from boutline.models.device import describe_device
-from boutline.models.weights import Source
+from boutline.models.weights import Source, Weights
+from boutline.pipeline.footage import Problems
 
 RESULT_FILES = ("bouts.csv", "summary.csv", "report.html", SCORES_FILE)
 LOSS_FILES = ("loss.csv", *file_names("loss"))
@@ -49,8 +50,7 @@ def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame]) -> None
 
 
 def describe_recipe(recipe: AnyRecipe, backbone: Source) -> dict[str, str]:
-    """Return the report's lines on the method. A folder's name is given without its path."""
-    name = backbone.name if backbone.revision else Path(backbone.name).name
+    """Return the report's lines on the method."""
     if isinstance(recipe, TuningRecipe):
         context, state = "each judged alone", "fine-tuned"
     elif isinstance(recipe, ClipRecipe):
@@ -59,8 +59,19 @@ def describe_recipe(recipe: AnyRecipe, backbone: Source) -> dict[str, str]:
         context, state = f"in {recipe.frames.patches} patches, with its neighbors", "frozen"
     return {
         "Recipe": f"{recipe.name}: a frame every {length(recipe.frames.stride_s)}, {context}",
-        "Backbone": f"{name} (fingerprint {backbone.fingerprint[:12]}), {state}",
+        "Backbone": f"{backbone.title} (fingerprint {backbone.fingerprint[:12]}), {state}",
     }
+
+
+def note_adapted(weights: Weights, files: Iterable[str], what: str, problems: Problems) -> None:
+    """Say so if a backbone has seen some of the files that it is tested on."""
+    tested = set(files)
+    if seen := tested & weights.seen:
+        problems.note(
+            f"{weights.source.title} was adapted on {len(seen):,} of the {len(tested):,} {what} "
+            "videos, without their labels. Its figures hold for footage that it is adapted on "
+            "too, and may be lower on any other."
+        )
 
 
 def describe_making(machine: Machine) -> dict[str, str]:

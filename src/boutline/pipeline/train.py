@@ -86,7 +86,7 @@ def train_material(
     card = Card(
         ethogram=material.study.ethogram,
         recipe=learner.recipe,
-        backbone=learner.source,
+        backbone=learner.weights.source,
         tracked=bool(material.study.tracks),
         rule=rule,
         verdicts=dict(verdicts),

@@ -36,11 +36,11 @@ class Tuner(LongLearner[Classifier]):
     def __init__(
         self, study: Study, recipe: TuningRecipe, machine: Machine, problems: Problems, out: Path
     ) -> None:
-        self._weights = find_weights(recipe.backbone.name)
-        self._size = picture_size(self._weights)
+        weights = find_weights(recipe.backbone.name)
+        self._size = picture_size(weights)
         # A backbone that cannot classify is refused before the footage is read.
-        Classifier(self._weights, study.ethogram, recipe, machine, exhaustive=False, seed=0)
-        super().__init__(study, recipe, self._weights, machine, problems, out)
+        Classifier(weights, study.ethogram, recipe, machine, exhaustive=False, seed=0)
+        super().__init__(study, recipe, weights, machine, problems, out)
 
     def cost(self, training: Flags) -> float:
         return TRAINING_COST * self.recipe.tuning.epochs * len(self._chosen(training))
@@ -51,7 +51,7 @@ class Tuner(LongLearner[Classifier]):
         examples, settings = self.examples, self.recipe.tuning
         chosen, cost = self._chosen(training), self.cost(training)
         classifier = Classifier(
-            self._weights,
+            self.weights,
             examples.ethogram,
             self.recipe,
             self.machine,

@@ -71,6 +71,7 @@ class Detector:
             raise InputError('The prompt is empty. Name what to look for, as in --prompt "deer".')
         self._text: dict[str, Any] = self._checked_text() if self.prompted else {}
         self._wanted = [] if self.prompted else self._classes(name)
+        self.made_from = weights.source.fingerprint, self.phrases, self.threshold
 
     def _checked_text(self) -> dict[str, Any]:
         config, joins = self._network.config, "grounding" in str(self._kind)

@@ -20,9 +20,10 @@ GREY = (128, 128, 128)
 SMOOTH = Image.Resampling.BICUBIC
 MAGNITUDE_SPREAD = 0.5
 TRIES = 10
-CROP_ASPECT = 4 / 3
-ERASED_AREA, ERASED_ASPECT = (0.02, 1 / 3), 1 / 0.3
+CROP_ASPECT = (3 / 4, 4 / 3)
+ERASED_AREA, ERASED_ASPECT = (0.02, 1 / 3), (0.3, 1 / 0.3)
 
+Pair = tuple[float, float]
 # From a picture and a strength of -1 to 1. Those that have no direction take its size.
 Change = Callable[[Image.Image, float], Image.Image]
 
@@ -64,8 +65,7 @@ def augment(
             magnitude = np.clip(random.normal(settings.magnitude, MAGNITUDE_SPREAD), 0, 10)
             by = float(magnitude / 10 * random.choice([-1, 1]))
             pictures = [CHANGES[which](picture, by) for picture in pictures]
-    size = pictures[0].size
-    crop = random_box(size, (settings.least_area, 1), CROP_ASPECT, random) or _central(size)
+    crop = random_crop(pictures[0].size, settings.least_area, CROP_ASPECT, random)
     resized = (
         picture.resize((side, side), Image.Resampling.BILINEAR, crop) for picture in pictures
     )
@@ -80,11 +80,14 @@ def augment(
 
 
 def random_box(
-    size: tuple[int, int], area: tuple[float, float], aspect: float, random: np.random.Generator
+    size: tuple[int, int], area: Pair, aspect: Pair, random: np.random.Generator
 ) -> tuple[int, int, int, int] | None:
-    """Draw a box with some share of the area, at most `aspect` times as long as it is wide."""
+    """Draw a box with some share of the area, whose width over height lies within `aspect`."""
     for _ in range(TRIES):
-        pixels, shape = random.uniform(*area) * math.prod(size), aspect ** random.uniform(-1, 1)
+        pixels, shape = (
+            random.uniform(*area) * math.prod(size),
+            math.exp(random.uniform(*np.log(aspect))),
+        )
         width, height = round(math.sqrt(pixels * shape)), round(math.sqrt(pixels / shape))
         if 0 < width <= size[0] and 0 < height <= size[1]:
             left, top = random.integers([size[0] - width + 1, size[1] - height + 1]).tolist()
@@ -92,7 +95,18 @@ def random_box(
     return None
 
 
-def _central(size: tuple[int, int]) -> tuple[int, int, int, int]:
-    width, height = (min(side, round(CROP_ASPECT * min(size))) for side in size)
+def random_crop(
+    size: tuple[int, int], least_area: float, aspect: Pair, random: np.random.Generator
+) -> tuple[int, int, int, int]:
+    """Draw a box, or if none fits take the largest in the middle."""
+    width, height = (
+        min(size[0], round(size[1] * aspect[1])),
+        min(size[1], round(size[0] / aspect[0])),
+    )
     left, top = (size[0] - width) // 2, (size[1] - height) // 2
-    return left, top, left + width, top + height
+    return random_box(size, (least_area, 1), aspect, random) or (
+        left,
+        top,
+        left + width,
+        top + height,
+    )

@@ -89,15 +89,15 @@ class Checkpoint:
             save_file({name: one.contiguous() for name, one in tensors.items()}, scratch)
 
     def save(
-        self, network: nn.Module, optimizer: torch.optim.Optimizer, losses: list[float]
+        self, network: nn.Module, optimizer: torch.optim.Optimizer, losses: Sequence[object]
     ) -> None:
-        """Store the state of a training after `len(losses)` steps."""
+        """Store the state of a training after `len(losses)` steps. Each is a number or a row."""
         tensors = {f"network/{name}": one for name, one in network.state_dict().items()}
         for number, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": one for name, one in moments.items()}
         self.write(tensors | {"log/losses": torch.tensor(losses, dtype=torch.float64)})
 
-    def restore(self, network: nn.Module, optimizer: torch.optim.Optimizer) -> list[float]:
+    def restore(self, network: nn.Module, optimizer: torch.optim.Optimizer) -> list[Any]:
         """Load what `save` stored, if anything, and return the losses so far."""
         parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, one in self.read().items():
@@ -106,7 +106,7 @@ class Checkpoint:
         if not parts:
             return []
         network.load_state_dict(parts.pop("network"))
-        losses = parts.pop("log")["losses"].tolist()
+        losses: list[Any] = parts.pop("log")["losses"].tolist()
         state = {int(number): moments for number, moments in parts.items()}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         return losses

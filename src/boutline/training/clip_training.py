@@ -2,15 +2,11 @@
 
 import copy
 import math
-import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import groupby, islice
 from time import monotonic
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,15 +17,13 @@ from boutline.models.clip_classifier import ClipClassifier
 from boutline.models.encoder import batches
 from boutline.training.augment import augment
 from boutline.training.checkpoints import CHECKPOINT_EVERY_S, Checkpoint, Log
+from boutline.training.readers import in_threads
 from boutline.video.clips import Clip, read_clips
 from boutline.video.frames import Frame, Picture
 
 LAST_WEIGHT_DECAY = 1e-6
-MOST_READERS = 8
 CLIPS_READ_TOGETHER = 8
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Advance = Callable[[float], None]
 
 
@@ -38,7 +32,7 @@ def judge_clips(classifier: ClipClassifier, clips: Sequence[Clip], advance: Adva
     by_file = [list(own) for _, own in groupby(clips, lambda clip: id(clip.index))]
     size, scores = CLIPS_READ_TOGETHER, []
     runs = (own[at : at + size] for own in by_file for at in range(0, len(own), size))
-    with closing(_in_threads(classifier.read, runs)) as stream:
+    with closing(in_threads(classifier.read, runs)) as stream:
         for pictures in stream:
             scores.append(classifier.judge(pictures))
             advance(len(pictures))
@@ -74,7 +68,7 @@ def train_on_clips(
         epoch, done = divmod(len(losses), per_epoch)
         order = np.random.default_rng([settings.seed, epoch]).permutation(len(clips))
         views = partial(_view, classifier, clips, epoch)
-        with closing(_in_threads(views, order[done * settings.batch :].tolist())) as stream:
+        with closing(in_threads(views, order[done * settings.batch :].tolist())) as stream:
             for number in range(done, per_epoch):
                 rows = order[number * settings.batch : (number + 1) * settings.batch]
                 optimizer.zero_grad()
@@ -126,16 +120,3 @@ def _gradients(classifier: ClipClassifier, views: list[Tensor], targets: Tensor)
     if not math.isfinite(total):
         raise InputError("Training broke down: the loss is no number. Try --precision float32.")
     return total
-
-
-def _in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
-    """Map in order, with a bounded number of results waiting."""
-    readers = min(os.cpu_count() or 1, MOST_READERS)
-    waiting: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(readers) as pool:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > 2 * readers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()

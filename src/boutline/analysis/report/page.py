@@ -50,6 +50,8 @@ class Report:
     held_out: Sequence[HeldOut] = field(default=())
     over_recordings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     figures: Mapping[str, bytes] = field(default_factory=dict)
+    against: str = ""
+    paired: pd.DataFrame | None = None
 
 
 def render(report: Report) -> str:

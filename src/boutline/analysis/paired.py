@@ -1,0 +1,65 @@
+"""Two models on the same held-out footage: how much better one is, with an interval."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from boutline.analysis.metrics import overall_figures, sums_by_group
+from boutline.analysis.ranking import average_precision
+from boutline.analysis.tally import HeldOut
+from boutline.analysis.uncertainty import Resampler, Sums, ratio, reported
+from boutline.core.ethogram import Behavior, Ethogram
+from boutline.core.spans import Floats
+
+Figure = Callable[[Sums], Floats]
+COLUMNS = ["behavior", "metric", "backbone", "against", "difference", "low", "high"]
+
+
+def paired_differences(
+    ours: Sequence[HeldOut], against: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float
+) -> pd.DataFrame:
+    """Return a row for each figure, overall and by behavior.
+
+    Both sides are resampled with the same groups, so what makes a group hard for both cancels.
+    """
+    shared = {one.group for one in ours} & {one.group for one in against}
+    sides = [
+        sums_by_group([one for one in side if one.group in shared], ethogram, tolerance_s)[0]
+        for side in (ours, against)
+    ]
+    both = {f"{side}{name}": one for side, sums in enumerate(sides) for name, one in sums.items()}
+    sampler = Resampler(both, both)
+
+    def of_side(sums: Sums, side: int) -> Sums:
+        return {name: sums[f"{side}{name}"] for name in sides[side]}
+
+    def row(figure: Figure) -> list[float | None]:
+        gain = sampler.estimate(
+            lambda sums: figure(of_side(sums, 0)) - figure(of_side(sums, 1)),
+            0,
+            unbounded=True,
+            least=-np.inf,
+        )
+        values = [reported(figure(of_side(sampler.totals, side))) for side in (0, 1)]
+        return [*values, gain.value, gain.low, gain.high]
+
+    overall = overall_figures(of_side(sampler.totals, 0), ethogram)
+    rows = [("", name, *row(figure)) for name, (figure, _) in overall.items()]
+    for column, behavior in enumerate(ethogram.behaviors):
+        rows += [(behavior.name, name, *row(one)) for name, one in _own(column, behavior).items()]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _own(column: int, behavior: Behavior) -> dict[str, Figure]:
+    def share(top: str, *bottom: str) -> Figure:
+        return lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom))[..., column]
+
+    over_time = {
+        "recall": share("shared_s", "true_s"),
+        "f1": share("shared_s", "true_s", "found_s"),
+    }
+    return (over_time if behavior.kind == "state" else {}) | {
+        "ap": lambda s: average_precision(s[f"ranks {column}"]),
+        "event_f1": share("event_matched", "event_true", "event_found"),
+    }

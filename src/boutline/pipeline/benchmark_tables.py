@@ -1,0 +1,105 @@
+"""All of the ape paper's tables for one data set: with and without adaptation, with both heads."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+
+from boutline.analysis.report.page import render_benchmark
+from boutline.core.adaptation import AdaptRecipe
+from boutline.core.errors import InputError
+from boutline.core.machine import Machine
+from boutline.core.recipe import ClipRecipe
+from boutline.formats.data_set import SPLITS, TEST, DataSet
+from boutline.formats.output_folder import OutputFolder
+from boutline.formats.recordings_table import single_files
+from boutline.models.device import choose_device
+from boutline.models.weights import ADAPTATION_CARD
+from boutline.pipeline.adapt import adapt_to, recordings_in
+from boutline.pipeline.footage import Problems
+from boutline.pipeline.protocols import Benchmark, Protocol
+from boutline.pipeline.results import write_files
+from boutline.tracking.detector import Detector
+from boutline.training.adaptation.team import Team
+
+BACKBONE = "adapted"
+HEADS = {"small head": False, "whole block": True}
+
+
+def tables_folder(out: Path) -> OutputFolder:
+    """Check that the tables can be written there."""
+    return OutputFolder(out, "a benchmark's tables", ("table.csv", "by_class.csv", "report.html"))
+
+
+def adapt_for(
+    data: DataSet,
+    more: Sequence[Path],
+    detector: Detector,
+    recipe: AdaptRecipe,
+    out: Path,
+    machine: Machine,
+    problems: Problems,
+    *,
+    on_test: bool,
+) -> Path:
+    """Adapt to a data set's videos and any others, unless that was done before."""
+    folder, team = out / BACKBONE, Team(choose_device(machine)[0])
+    if team.size > 1:
+        raise InputError("A benchmark runs in one process. Start it without a launcher.")
+    tested = {one.video for one in data.samples[TEST]} | set(data.test_boxes)
+    videos = sorted({one.video for split in SPLITS for one in data.samples[split]} | tested)
+    recordings = single_files(videos, videos[0].parent) + recordings_in(more, problems.progress)
+    if not on_test:
+        # PanAf20k holds PanAf500's videos under the same names.
+        names = {video.name for video in tested}
+        recordings = [one for one in recordings if one.chapters[0].path.name not in names]
+    if not (folder / ADAPTATION_CARD).exists():
+        adapt_to(recordings, detector, recipe, folder, team, machine, problems)
+    card = json.loads((folder / ADAPTATION_CARD).read_bytes())
+    same_videos = card["offered"] == len(recordings)
+    if card["recipe"] != json.loads(recipe.model_dump_json()) or not same_videos:
+        raise InputError(f"{folder} was adapted in another way. Give another folder with -o.")
+    return folder
+
+
+def all_tables(
+    protocol: Protocol,
+    recipe: ClipRecipe,
+    adapted: Path,
+    run: Callable[[ClipRecipe, Path], Benchmark],
+    folder: OutputFolder,
+    problems: Problems,
+) -> Benchmark:
+    """`run` does one benchmark. Each gets a folder of its own inside this one."""
+    results = {}
+    backbones = {"as it came": recipe.backbone.name, "adapted": str(adapted)}
+    for (state, name), (head, whole_block) in product(backbones.items(), HEADS.items()):
+        changes = {
+            "backbone": recipe.backbone.model_copy(update={"name": name}),
+            "training": recipe.training.model_copy(update={"whole_block": whole_block}),
+        }
+        place = folder.path / f"{state}-{head}".replace(" ", "-")
+        results[f"{state}, {head}"] = run(recipe.model_copy(update=changes), place)
+    first = next(iter(results.values()))
+    ours = [one.table[-1:].assign(method=f"boutline: {title}") for title, one in results.items()]
+    table = pd.concat([first.table[:-1], *ours], ignore_index=True)
+    columns = {title: one.by_class[protocol.by_class] for title, one in results.items()}
+    by_class = first.by_class.drop(columns=protocol.by_class).assign(**columns)
+    method = {"Each run": "has a folder beside this page, with its own report, loss and model."}
+    page = render_benchmark(
+        protocol.title,
+        table,
+        protocol.caution,
+        by_class,
+        first.detection,
+        {},
+        method,
+        problems.notes,
+    )
+    with folder.writing() as scratch:
+        files = {"table.csv": table, "by_class.csv": by_class}
+        write_files(scratch, {**files, "report.html": page.encode()})
+    return replace(first, folder=folder.path, table=table, by_class=by_class, notes=problems.notes)

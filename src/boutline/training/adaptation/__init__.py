@@ -1,0 +1,1 @@
+"""V-JEPA's self-supervised training, continued on unlabelled footage."""

@@ -1,0 +1,64 @@
+"""From what is shown of a clip, predict what a slowly following copy makes of the hidden rest."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from boutline.models.vjepa import Predictor, VideoTransformer
+
+
+class Objective(nn.Module):
+    """The weights that change are float32: in bfloat16, an update of 1e-6 rounds to nothing.
+
+    With `last_blocks`, the earlier ones are frozen, and both encoders share the target's.
+    """
+
+    def __init__(
+        self,
+        context: VideoTransformer,
+        target: VideoTransformer,
+        predictor: Predictor,
+        last_blocks: int,
+    ) -> None:
+        super().__init__()
+        self.context, self.target, self.predictor = context, target, predictor
+        self.last_blocks = last_blocks if last_blocks < len(context.blocks) else 0
+        if self.last_blocks:
+            context.embed = target.embed
+            for at in range(len(context.blocks) - last_blocks):
+                context.blocks[at] = target.blocks[at]
+        target.requires_grad_(False)
+
+    def moving(self, encoder: VideoTransformer) -> nn.Module:
+        """Return the part of an encoder that is trained, or that follows the trained one."""
+        if not self.last_blocks:
+            return encoder
+        return nn.ModuleList([*list(encoder.blocks)[-self.last_blocks :], encoder.norm])
+
+    def changing(self) -> nn.Module:
+        """Return all that a checkpoint must hold."""
+        return nn.ModuleList([self.moving(self.context), self.moving(self.target), self.predictor])
+
+    def forward(
+        self, clips: Tensor, masks: Sequence[tuple[Tensor, Tensor]]
+    ) -> tuple[Tensor, Tensor]:
+        """Return each clip's loss, and the target's tokens as (clips, tokens, width)."""
+        with torch.no_grad():
+            whole = self.target(clips).float()
+            wanted = functional.layer_norm(whole.flatten(1, 3), whole.shape[-1:])
+        grid, losses = (whole.shape[1], whole.shape[2], whole.shape[3]), []
+        for kind, (shown, hidden) in enumerate(masks):
+            guess = self.predictor(self.context.encode(clips, shown), shown, hidden, grid, kind)
+            losses.append(
+                (guess.float() - wanted.take_along_dim(hidden[..., None], 1)).abs().mean((1, 2))
+            )
+        return torch.stack(losses).mean(0), wanted
+
+    @torch.no_grad()
+    def follow(self, momentum: float) -> None:
+        """Move the target a little towards the context encoder."""
+        slow, fast = (self.moving(one).parameters() for one in (self.target, self.context))
+        for own, lead in zip(slow, fast, strict=True):
+            own.lerp_(lead, 1 - momentum)

@@ -1,0 +1,48 @@
+"""The processes that share a run, when a launcher such as `accelerate launch` started several."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+
+import torch
+from torch import Tensor
+
+# The others wait while the first reads the footage and looks for animals in it.
+PATIENCE = timedelta(days=7)
+
+
+class Team:
+    """Each process has the whole model and a share of every batch. Alone, nothing is exchanged."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.rank, self.size, self.device, self._state = 0, 1, device, None
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            from accelerate import PartialState
+
+            self._state = state = PartialState(cpu=device.type == "cpu", timeout=PATIENCE)
+            self.rank, self.size = state.process_index, state.num_processes
+            self.device = device if device.type == "cpu" else state.device
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one that speaks and writes."""
+        return self.rank == 0
+
+    def share(self, count: int) -> range:
+        """Return this process's part of a batch."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each by its sum over the processes."""
+        if self._state:
+            from accelerate.utils import reduce
+
+            for tensor in tensors:
+                tensor.copy_(reduce(tensor, "sum"))
+
+    @contextmanager
+    def leader_first(self) -> Iterator[None]:
+        """The others then find on disk what it stored."""
+        with self._state.main_process_first() if self._state else nullcontext():
+            yield
