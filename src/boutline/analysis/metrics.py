@@ -101,7 +101,7 @@ def measure(held_out: Sequence[HeldOut], ethogram: Ethogram, tolerance_s: float)
     figures = overall_figures(sampler.totals, ethogram)
     return Metrics(
         groups=len(groups),
-        recordings=len(held_out),
+        recordings=len({each.recording for each in held_out}),
         clips=int(sampler.totals["clips"].sum()),
         observed_s=round(float(sampler.totals["observed_s"]), 3),
         tolerance_s=tolerance_s,

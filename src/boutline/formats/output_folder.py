@@ -1,6 +1,7 @@
 """A folder of results. boutline.json says what it holds, so only our own files are replaced."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -58,6 +59,8 @@ class OutputFolder:
                 Path(tempfile.mkdtemp(prefix="new-", dir=self.path)) if obstacles else self.path
             )
             for file in (*files, MANIFEST):
+                # safetensors makes files that only their owner can read.
+                shutil.copymode(scratch / MANIFEST, scratch / file)
                 (scratch / file).replace(target / file)
             if obstacles:
                 raise InputError("\n".join([*obstacles, f"The new results are in {target}."]))
