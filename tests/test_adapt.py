@@ -299,9 +299,9 @@ def test_trouble_stops_the_run_and_spares_the_last_good_checkpoint(
 
 
 def test_two_backbones_are_compared_on_the_same_folds(
-    adapted, done, vjepa, motion_recipe, tmp_path
+    adapted, done, vjepa, motion_recipe, tmp_path, machine
 ):
-    options = {"recipe": motion_recipe, "machine": done.machine, "backbone": adapted.backbone}
+    options = {"recipe": motion_recipe, "machine": machine, "backbone": adapted.backbone}
     result = boutline.evaluate(done.footage, done.labels, tmp_path / "a", against=vjepa, **options)
     assert sum("was adapted on 3 of the 3 held-out videos" in note for note in result.notes) == 1
     plain = boutline.evaluate(
