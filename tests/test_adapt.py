@@ -311,6 +311,7 @@ def test_two_backbones_are_compared_on_the_same_folds(
         both = result.paired.merge(one.metrics, on=["behavior", "metric"])
         assert len(both) == len(result.paired) > 10
         assert both[column].tolist() == both["value"].tolist()
+    assert (result.paired.high - result.paired.low).min() > 0.4, "a dozen bouts prove little"
     assert f"Against {vjepa.name}" in (tmp_path / "a/report.html").read_text(encoding="utf-8")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from boutline.analysis.metrics import overall_figures, sums_by_group
 from boutline.analysis.ranking import average_precision
 from boutline.analysis.tally import HeldOut
-from boutline.analysis.uncertainty import Resampler, Sums, ratio, reported
+from boutline.analysis.uncertainty import Resampler, Sums, ratio, reported, wilson
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.spans import Floats
 
@@ -34,7 +34,7 @@ def paired_differences(
     def of_side(sums: Sums, side: int) -> Sums:
         return {name: sums[f"{side}{name}"] for name in sides[side]}
 
-    def row(figure: Figure) -> list[float | None]:
+    def row(figure: Figure, trials: float) -> list[float | None]:
         gain = sampler.estimate(
             lambda sums: figure(of_side(sums, 0)) - figure(of_side(sums, 1)),
             0,
@@ -42,12 +42,20 @@ def paired_differences(
             least=-np.inf,
         )
         values = [reported(figure(of_side(sampler.totals, side))) for side in (0, 1)]
-        return [*values, gain.value, gain.low, gain.high]
+        if gain.value is None or gain.low is None or gain.high is None:
+            return [*values, None, None, None]
+        # Resampling gives no width when the two agree in every group, however few the bouts.
+        least = wilson(0, max(trials, 1))[1]
+        ends = min(gain.low, gain.value - least), max(gain.high, gain.value + least)
+        return [*values, gain.value, *map(reported, ends)]
 
     overall = overall_figures(of_side(sampler.totals, 0), ethogram)
-    rows = [("", name, *row(figure)) for name, (figure, _) in overall.items()]
+    rows = [("", name, *row(*figure)) for name, figure in overall.items()]
     for column, behavior in enumerate(ethogram.behaviors):
-        rows += [(behavior.name, name, *row(one)) for name, one in _own(column, behavior).items()]
+        bouts = float(of_side(sampler.totals, 0)["true"][column])
+        rows += [
+            (behavior.name, name, *row(one, bouts)) for name, one in _own(column, behavior).items()
+        ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
 

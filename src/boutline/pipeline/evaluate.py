@@ -215,8 +215,9 @@ def _report(
     lengths_s = {each.key: each.parts[-1].end_s for each in study.labelled}
     return Report(
         title="Evaluation",
-        lead="Every prediction on this page was made by a model that never saw that recording, "
-        f"nor any other of its {study.group_by}.",
+        lead="Every prediction on this page was made by a model that never saw "
+        f"{'the labels of ' if learner.weights.seen else ''}that recording, nor any other of its "
+        f"{study.group_by}.",
         ethogram=study.ethogram,
         verdicts=verdicts,
         timelines=[
