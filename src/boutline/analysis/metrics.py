@@ -177,14 +177,18 @@ def overall_figures(
     return figures
 
 
+def share_figure(column: int, top: str, *bottom: str) -> Callable[[Sums], Floats]:
+    """Return one behavior's ratio of one sum to the mean of the others."""
+    return lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom))[..., column]
+
+
 def _one_behavior(sampler: Resampler, column: int, kind: Kind) -> BehaviorMetrics:
     def total(name: str) -> float:
         return float(sampler.totals[name][column])
 
     def share(top: str, *bottom: str) -> Estimate:
-        """The ratio of one sum to the mean of the others."""
         return sampler.estimate(
-            lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom))[..., column],
+            share_figure(column, top, *bottom),
             np.mean([total(name.removesuffix("_s")) for name in bottom], dtype=float),
             unbounded=top == "event_miscounted",
         )

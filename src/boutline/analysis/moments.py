@@ -35,11 +35,12 @@ def moments_in(
     A false alarm or a miss is a bout that the other side comes nowhere near. A bout that was only
     split or cut short is a hit, since its frames do show the behavior.
     """
+    if truth is not None:
+        truth, found = truth.within(found.observed), found.within(truth.observed)
     for column, name in enumerate(found.by_behavior):
         kinds = {PREDICTED: found.of(name)}
         if truth is not None:
-            true = truth.within(found.observed).of(name)
-            said = found.within(truth.observed).of(name)
+            true, said = truth.of(name), found.of(name)
             near, seen = _near(said, true, tolerance_s), _near(true, said, tolerance_s)
             kinds = {HITS: said[near], FALSE_ALARMS: said[~near], MISSES: true[~seen]}
         values = scores.values[:, column]

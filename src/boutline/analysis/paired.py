@@ -1,14 +1,15 @@
 """Two models on the same held-out footage: how much better one is, with an interval."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from boutline.analysis.metrics import overall_figures, sums_by_group
+from boutline.analysis.metrics import overall_figures, share_figure, sums_by_group
 from boutline.analysis.ranking import average_precision
 from boutline.analysis.tally import HeldOut
-from boutline.analysis.uncertainty import Resampler, Sums, ratio, reported, wilson
+from boutline.analysis.uncertainty import Resampler, Sums, reported, wilson
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.spans import Floats
 
@@ -60,9 +61,7 @@ def paired_differences(
 
 
 def _own(column: int, behavior: Behavior) -> dict[str, Figure]:
-    def share(top: str, *bottom: str) -> Figure:
-        return lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom))[..., column]
-
+    share = partial(share_figure, column)
     over_time = {
         "recall": share("shared_s", "true_s"),
         "f1": share("shared_s", "true_s", "found_s"),

@@ -65,6 +65,12 @@ def merge_rows(labels: Sequence[Label], behaviors: Sequence[Behavior]) -> dict[s
     return {name: spans.merge(pairs) for name, pairs in rows.items()}
 
 
+def subject_bouts(labels: Sequence[Label], behaviors: Sequence[Behavior], watched: Spans) -> Bouts:
+    """Turn one subject's rows into bouts. Without `observed` rows, it takes the time `watched`."""
+    by_behavior = merge_rows(labels, behaviors)
+    return Bouts(by_behavior.pop(OBSERVED, watched), by_behavior)
+
+
 def gather(labels: Sequence[Label], behaviors: Sequence[Behavior], duration_s: float) -> Bouts:
     """Turn one recording's rows into bouts. An unknown duration is infinite.
 

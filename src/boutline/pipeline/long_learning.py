@@ -8,12 +8,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from boutline.core.machine import Machine
 from boutline.core.recipe import ClipRecipe, TuningRecipe
-from boutline.core.rule import BoutRule, fixed_rule
+from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags, Ints
 from boutline.core.wording import counted
 from boutline.models.device import describe_device
@@ -97,7 +96,10 @@ class LongLearner(ABC, Generic[Network]):
                 self._checkpoint(FOLDS, trainings[at]).path.unlink(missing_ok=True)
         for at, result in enumerate(results):
             self._logs[f"fold {at + 1}"] = Log.from_tensors(result)
-            yield result["scores"], self._rule(trainings[at])
+            yield (
+                result["scores"],
+                self.examples.stated_rule(self.recipe.bouts.fixed, trainings[at]),
+            )
 
     def train(self) -> tuple[Network, BoutRule]:
         """Learn from all the labels."""
@@ -113,7 +115,7 @@ class LongLearner(ABC, Generic[Network]):
                 "The final model's loss hardly fell, so it has learned little, whatever the "
                 "held-out figures say. Train for more epochs, or at another learning_rate."
             )
-        return network, self._rule(training)
+        return network, self.examples.stated_rule(self.recipe.bouts.fixed, training)
 
     def take_losses(self) -> pd.DataFrame | None:
         """Return a row for each step of the trainings since the last call."""
@@ -124,12 +126,6 @@ class LongLearner(ABC, Generic[Network]):
         if (checkpoint := self._checkpoint(folder, training)).path.exists():
             self.problems.progress.say(f"Going on from a checkpoint in {checkpoint.path.parent}.")
         return self.learn(training, checkpoint, advance)
-
-    def _rule(self, training: Flags) -> BoutRule:
-        examples = self.examples
-        shares = examples.targets[torch.from_numpy(training)].mean(0).tolist()
-        exhaustive = examples.exhaustive(training)
-        return fixed_rule(self.recipe.bouts.fixed, examples.ethogram, exhaustive, shares)
 
     def _checkpoint(self, folder: str, training: Flags, *tested: Flags) -> Checkpoint:
         """Name the state of a training, or the scores that it gave the `tested` samples."""

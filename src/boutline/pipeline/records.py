@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from boutline.core import spans
-from boutline.core.bouts import Bouts, Label, Record
+from boutline.core.bouts import Label, Record
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior
-from boutline.core.labelling import merge_rows
+from boutline.core.labelling import merge_rows, subject_bouts
 from boutline.core.recording import Recording, Spellings
 from boutline.core.spans import Spans
 from boutline.pipeline.footage import Problems, index_parts
@@ -62,8 +62,7 @@ def read_records(
             for_all = merge_rows(shared, behaviors).get(OBSERVED, spans.as_spans())
         for_all = spans.intersect(for_all, filmed)
         for subject, own in by_subject(placed).items():
-            by_behavior = merge_rows(own, behaviors)
-            bouts = Bouts(by_behavior.pop(OBSERVED, whole.observed), by_behavior)
+            bouts = subject_bouts(own, behaviors, whole.observed)
             records.append(Record(recording, subject, bouts.within(filmed), for_all))
             unwatched.append((own, bouts.observed))
     refuse_all(refusals)

@@ -11,7 +11,7 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
-from boutline.core.labelling import find_overlap, infer_behaviors, merge_rows, unify_spelling
+from boutline.core.labelling import find_overlap, infer_behaviors, subject_bouts, unify_spelling
 from boutline.core.recording import Recording, name_key
 from boutline.core.tracks import Key, title
 from boutline.core.wording import counted, length, some
@@ -183,8 +183,7 @@ def read_scored(
             untracked += _untracked(placed, in_view) if tracks else []
             unscored += [title((recording.name, one)) for one in subjects if one not in shared]
             for subject, mine in shared.items():
-                by_behavior = merge_rows(mine, behaviors)
-                bouts = Bouts(by_behavior.pop(OBSERVED, whole.observed), by_behavior)
+                bouts = subject_bouts(mine, behaviors, whole.observed)
                 if len((seen := bouts.within(in_view[subject])).observed):
                     scored[at, subject] = subjects[subject], seen
     refuse_all(refusals)

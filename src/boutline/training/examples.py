@@ -11,6 +11,8 @@ from torch import Tensor
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import LEAST_NONE, Ethogram
+from boutline.core.recipe import FixedRule
+from boutline.core.rule import BoutRule, fixed_rule
 from boutline.core.scores import Scores
 from boutline.core.spans import Flags, Floats, Spans
 from boutline.core.tracks import Key
@@ -70,6 +72,11 @@ class Examples:
         """Whether one of several exclusive states is always on in some samples."""
         none = self.targets[torch.from_numpy(chosen), -1].mean()
         return bool(self.ethogram.contest and none < LEAST_NONE)
+
+    def stated_rule(self, fixed: FixedRule, chosen: Flags) -> BoutRule:
+        """Apply a recipe's rule, with the background that some samples' labels point to."""
+        shares = self.targets[torch.from_numpy(chosen)].mean(0).tolist()
+        return fixed_rule(fixed, self.ethogram, self.exhaustive(chosen), shares)
 
     def scores_of(self, recording: int, values: Tensor) -> Scores:
         """Pick one recording's watched rows out of scores for all the samples."""

@@ -8,7 +8,7 @@ import torch
 from boutline.analysis.rule_fitting import fit_rule
 from boutline.core.bouts import Bouts
 from boutline.core.recipe import TokenRecipe
-from boutline.core.rule import BoutRule, fixed_rule
+from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags
 from boutline.models.classes import Classes
 from boutline.models.head import OPINIONS, Head
@@ -55,11 +55,13 @@ def fit(
     brief = _brief(examples, training)
     head.say[:], head.bias[:] = fit_mix(unseen[rows], targets[rows], tested, brief, bouts, classes)
     head.say[:, folds_with == 0], head.bias[folds_with == 0] = 0, NEVER
-    values = head.combine(unseen)
-    pairs = [(examples.scores_of(at, values), t) for at, t in zip(recordings, truths, strict=True)]
     if fixed := recipe.bouts.fixed:
-        rule = fixed_rule(fixed, ethogram, classes.exhaustive, targets[rows].mean(0).tolist())
+        rule = examples.stated_rule(fixed, training)
     else:
+        values = head.combine(unseen)
+        pairs = [
+            (examples.scores_of(at, values), t) for at, t in zip(recordings, truths, strict=True)
+        ]
         rule = fit_rule(pairs, ethogram, recipe.bouts.tolerance_s, exhaustive=classes.exhaustive)
     advance(1 / (len(folds) + 1))
     return head, rule
