@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.files import checksum
+from boutline.core.files import checksum, replacing
 
 RESULTS_FORMAT = 1
 MANIFEST = "boutline.json"
@@ -28,12 +28,12 @@ class OutputFolder:
         manifest = read_manifest(self.path)
         if manifest and manifest["holds"] != self.holds:
             return [f"{self.path} holds {manifest['holds']}. Give another folder with -o."]
-        ours = manifest["files"] if manifest else {}
+        ours = {*manifest["files"].items(), *manifest["coming"].items()} if manifest else set()
         return [
             f"{path} was edited, or is not boutline's, and would be overwritten. "
             "Move it, or give another folder with -o."
             for name in self.names
-            if (path := self.path / name).exists() and ours.get(name) != _digest(path)
+            if (path := self.path / name).exists() and (name, _digest(path)) not in ours
         ]
 
     @contextmanager
@@ -44,28 +44,34 @@ class OutputFolder:
             scratch = Path(name)
             yield scratch
             files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}
-            earlier = (read_manifest(self.path) or {"files": {}})["files"]
+            earlier = self._written()
             others = {name: earlier[name] for name in earlier.keys() - set(self.names)}
-            manifest = {
-                "format": RESULTS_FORMAT,
-                "boutline": version("boutline"),
-                "holds": self.holds,
-                "files": others | files,
-            }
-            (scratch / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
             # During a long run, someone may have edited a file or opened it in a spreadsheet.
             obstacles = self._obstacles() or self._locked()
             target = (
                 Path(tempfile.mkdtemp(prefix="new-", dir=self.path)) if obstacles else self.path
             )
-            for file in (*files, MANIFEST):
+            # Killed among the moves, the folder must still know both its old and its new files.
+            self._describe(target, files=earlier, coming=files)
+            for file in files:
                 # safetensors makes files that only their owner can read.
-                shutil.copymode(scratch / MANIFEST, scratch / file)
+                shutil.copymode(target / MANIFEST, scratch / file)
                 (scratch / file).replace(target / file)
+            for stale in set(self.names) - set(files):
+                (target / stale).unlink(missing_ok=True)
+            self._describe(target, files=others | files)
             if obstacles:
                 raise InputError("\n".join([*obstacles, f"The new results are in {target}."]))
-            for stale in set(self.names) - set(files):
-                (self.path / stale).unlink(missing_ok=True)
+
+    def _written(self) -> dict[str, str]:
+        manifest = read_manifest(self.path) or {"files": {}, "coming": {}}
+        moved = {n: one for n, one in manifest["coming"].items() if one == _digest(self.path / n)}
+        return dict(manifest["files"]) | moved
+
+    def _describe(self, folder: Path, **listed: dict[str, str]) -> None:
+        about = {"format": RESULTS_FORMAT, "boutline": version("boutline"), "holds": self.holds}
+        with replacing(folder / MANIFEST) as scratch:
+            scratch.write_text(json.dumps(about | listed, indent=2), encoding="utf-8")
 
     def _locked(self) -> list[str]:
         for path in (self.path / name for name in self.names):
@@ -97,7 +103,8 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         values = json.loads(path.read_bytes())
         if values["format"] > RESULTS_FORMAT:
             raise InputError(f"{folder} was written by a newer boutline. Upgrade boutline.")
-        return {"holds": values["holds"], "files": dict(values["files"])}
+        listed = {"files": dict(values["files"]), "coming": dict(values.get("coming", {}))}
+        return {"holds": values["holds"], **listed}
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"{path} is damaged. Remove it, or use another folder.") from error
 
