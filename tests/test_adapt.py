@@ -27,6 +27,7 @@ from boutline.training.adaptation.masks import draw_masks
 from boutline.training.adaptation.objective import Objective
 from boutline.training.adaptation.schedules import rates_at
 from boutline.training.adaptation.snippets import Snippet, draw_clip, frames_in, snippets_of
+from boutline.training.clip_training import judge_clips
 from boutline.video.index import index_video
 from boutline.video.write import write_video
 
@@ -274,6 +275,25 @@ def test_a_run_that_is_stopped_goes_on_to_the_same_weights(done, small, tmp_path
         ).read_bytes()
 
 
+def test_a_run_that_is_killed_outright_goes_on_to_the_same_weights(adapted, done, small, tmp_path):
+    # It dies with the log of step 3 in place, and that of step 2 still in the folder's list.
+    program = f"""
+import os, pathlib, boutline, boutline.pipeline.adapt as adapt
+adapt.SAVE_EVERY_S, move = -1, pathlib.Path.replace
+def replace(source, target):
+    move(source, target)
+    if target.name == "log.csv" and target.read_text().count("\\n") == 4:
+        os.kill(os.getpid(), 9)
+pathlib.Path.replace = replace
+machine = boutline.Machine(device="cpu", precision="float32")
+boutline.adapt({str(done.footage)!r}, {str(tmp_path)!r}, recipe={str(small)!r}, machine=machine)
+"""
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"OMP_NUM_THREADS": "1"})
+    assert len(pd.read_csv(tmp_path / "log.csv")) == 3
+    boutline.adapt(done.footage, tmp_path, recipe=small, machine=done.machine)
+    torch.testing.assert_close(tensors(tmp_path), tensors(adapted.backbone), atol=0, rtol=0)
+
+
 @pytest.mark.parametrize(("value", "said"), [(0, "collapsed"), (torch.nan, "no longer a number")])
 def test_trouble_stops_the_run_and_spares_the_last_good_checkpoint(
     adapted, done, small, tmp_path, monkeypatch, value, said
@@ -327,3 +347,28 @@ def test_a_benchmark_gives_all_the_papers_tables(done, small, clip_recipe, tmp_p
     assert result.by_class.shape == (9, 6)
     assert len(find_weights(str(tmp_path / "out/adapted")).seen) == 9 - train_only
     assert any("1 of the 1 test videos" in note for note in result.notes) != train_only
+
+
+def test_a_stopped_benchmark_repeats_no_finished_run(
+    done, small, clip_recipe, tmp_path, monkeypatch
+):
+    data, judged = data_sets.write_panaf500(tmp_path / "data"), []
+    options = {"recipe": clip_recipe("panaf500", epochs=1), "adapt": small, "machine": done.machine}
+    options["detector"] = detectors.write_detr(tmp_path / "detr")
+
+    def judge(*arguments):
+        judged.append(1)
+        # Each run judges the validation clips and then the test clips.
+        if len(judged) == 5:
+            raise KeyboardInterrupt
+        return judge_clips(*arguments)
+
+    monkeypatch.setattr("boutline.pipeline.benchmark_steps.judge_clips", judge)
+    with pytest.raises(KeyboardInterrupt):
+        boutline.benchmark("panaf500", data, tmp_path / "out", **options)
+    first = (tmp_path / "out/as-it-came-small-head/scores.csv").read_bytes()
+    monkeypatch.setattr("boutline.tracking.detector.Detector.__call__", None)
+    boutline.benchmark("panaf500", data, tmp_path / "out", **options)
+    assert len(judged) == 5 + 4
+    assert (tmp_path / "out/as-it-came-small-head/scores.csv").read_bytes() == first
+    assert not list(tmp_path.rglob("checkpoints"))

@@ -133,6 +133,15 @@ class VideoBackbone(Backbone):
         return network.to(self.device, self.dtype).eval()
 
 
+def check_side(weights: Weights, patch: int, side: int, section: str) -> None:
+    """Refuse a recipe whose clips cannot be cut into whole patches."""
+    if side % patch:
+        raise InputError(
+            f"{weights.source.name} takes patches of {patch} pixels. Make side, under [{section}] "
+            "in the recipe, a multiple of that."
+        )
+
+
 def open_backbone(weights: Weights, skip_last_blocks: int, machine: Machine) -> Backbone:
     """Choose by what the weights say that they are."""
     kind = weights.config.get("model_type")

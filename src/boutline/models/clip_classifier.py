@@ -14,7 +14,7 @@ from boutline.core.ethogram import Ethogram
 from boutline.core.machine import Machine
 from boutline.core.recipe import ClipRecipe
 from boutline.models.attentive import AttentiveClassifier, check_width
-from boutline.models.backbone import VideoBackbone, open_backbone
+from boutline.models.backbone import VideoBackbone, check_side, open_backbone
 from boutline.models.encoder import Stills, as_pixels, batches
 from boutline.models.judge import Judge
 from boutline.models.probe import HEAD_FILE
@@ -32,11 +32,7 @@ def video_backbone(weights: Weights, recipe: ClipRecipe, machine: Machine) -> Vi
     backbone, name = open_backbone(weights, 0, machine), weights.source.name
     if not isinstance(backbone, VideoBackbone):
         raise InputError(f"{name} is an image model, and this recipe judges clips. Give a V-JEPA.")
-    if recipe.clips.side % backbone.patch:
-        raise InputError(
-            f"{name} takes patches of {backbone.patch} pixels. Make side, under [clips] in the "
-            "recipe, a multiple of that."
-        )
+    check_side(weights, backbone.patch, recipe.clips.side, "clips")
     check_width(backbone.width, recipe.training.attention_heads)
     return backbone
 

@@ -55,20 +55,11 @@ def find_weights(
     """Use a folder or file of that name, or else download it once, with the files `also`."""
     remote = name.startswith(("https://", "http://"))
     folder = _download(name) if remote else Path(name).expanduser()
-    if (folder / CHECKPOINT_FILE).is_file() and not _is_whole(folder):
-        source = Source(str(folder.resolve()), None, checksum(folder / CHECKPOINT_FILE))
-        return Weights(
-            source, folder / CHECKPOINT_FILE, {"model_type": CHECKPOINT}, {}, _seen(folder)
-        )
-    if folder.is_file():
-        source = Source(name if remote else str(folder.resolve()), None, checksum(folder))
-        return Weights(
-            source,
-            folder,
-            {"model_type": CHECKPOINT},
-            {},
-            _seen(folder.parent) if folder.name == CHECKPOINT_FILE else frozenset(),
-        )
+    file = folder / CHECKPOINT_FILE if folder.is_dir() and not _is_whole(folder) else folder
+    if file.is_file():
+        source = Source(name if remote else str(folder.resolve()), None, checksum(file))
+        seen = _seen(file.parent) if file.name == CHECKPOINT_FILE else frozenset()
+        return Weights(source, file, {"model_type": CHECKPOINT}, {}, seen)
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
     elif HUB_NAME.fullmatch(name):

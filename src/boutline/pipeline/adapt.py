@@ -23,7 +23,7 @@ from boutline.core.recording import Recording
 from boutline.core.wording import counted
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_adaptation
-from boutline.models.backbone import VIDEO_KINDS
+from boutline.models.backbone import VIDEO_KINDS, check_side
 from boutline.models.device import choose_device, describe_device
 from boutline.models.vjepa_files import (
     CONTEXT,
@@ -185,11 +185,7 @@ def _objective(weights: Weights, recipe: AdaptRecipe) -> Objective:
     if weights.config.get("model_type") not in VIDEO_KINDS:
         raise InputError(f"{name} is no V-JEPA, and only those can be adapted. Give one.")
     context, target = (load_encoder(weights, role).float() for role in (CONTEXT, TARGET))
-    if recipe.snippets.side % target.shape.patch:
-        raise InputError(
-            f"{name} takes patches of {target.shape.patch} pixels. Make side, under [snippets] in "
-            "the recipe, a multiple of that."
-        )
+    check_side(weights, target.shape.patch, recipe.snippets.side, "snippets")
     predictor = load_predictor(weights, target.shape).float()
     return Objective(context, target, predictor, recipe.training.last_blocks)
 
@@ -203,6 +199,8 @@ def _train(
     progress: Progress,
 ) -> None:
     def write_log(*, plot: bool) -> None:
+        if not team.leads:
+            return
         log = _log(run)
         # Rates of a millionth would be lost to the rounding of other tables.
         files = {
@@ -210,9 +208,8 @@ def _train(
         }
         if plot:
             files.update(as_files("log", lambda: draw_adaptation(log)))
-        if team.leads:
-            with OutputFolder(logs.path, HOLDS, list(files)).writing() as scratch:
-                write_files(scratch, files)
+        with OutputFolder(logs.path, HOLDS, list(files)).writing() as scratch:
+            write_files(scratch, files)
 
     saved, saved_at, logged_at = len(run.rows), monotonic(), 0.0
     with (

@@ -16,16 +16,16 @@ from boutline.core.recipe import DEFAULT_DETECTOR, AnyRecipe, ClipRecipe
 from boutline.core.rule import fixed_rule
 from boutline.core.spans import Floats
 from boutline.core.wording import some
-from boutline.formats.data_set import SPLITS, TEST, TRAIN, VALIDATION, Annotated, DataSet
+from boutline.formats.data_set import TEST, TRAIN, VALIDATION, Annotated, DataSet
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_adaptation, read_recipe
 from boutline.models.clip_classifier import ClipClassifier, video_backbone
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, save_model
 from boutline.models.weights import find_weights
 from boutline.pipeline.benchmark_steps import (
-    checked_videos,
-    filmed,
+    Prepared,
     measure_detector,
+    prepare_samples,
     train_and_test,
 )
 from boutline.pipeline.benchmark_tables import adapt_for, all_tables, tables_folder
@@ -91,14 +91,16 @@ def benchmark(
         else None
     )
 
-    to_measure = iter([finder] if data.test_boxes else [])
+    folder = tables_folder(Path(out)) if adapt else _folders(Path(out))[0]
+    way = read_adaptation(adapt, settings.backbone.name) if adapt else None
+    video_backbone(find_weights(settings.backbone.name), settings, machine)
+    ready = prepare_samples(data, folder.path / MODEL, problems)
+    detection = measure_detector(finder, ready, problems) if finder and data.test_boxes else {}
 
     def run(own: ClipRecipe, place: Path) -> Benchmark:
-        # The detector is the same for all, so only the first run measures it.
-        return _run(protocol, data, own, next(to_measure, None), place, machine, problems)
+        return _run(protocol, ready, own, detection, place, machine, problems)
 
-    if adapt and finder:
-        folder, way = tables_folder(Path(out)), read_adaptation(adapt, settings.backbone.name)
+    if way and finder:
         snippets = way.snippets.model_copy(update={"stride_s": protocol.snippet_stride_s})
         way = way.model_copy(update={"snippets": snippets})
         adapted = adapt_for(
@@ -113,49 +115,36 @@ def benchmark(
         )
         result = all_tables(protocol, settings, adapted, run, folder, problems)
     else:
-        result = run(settings, Path(out))
+        result = run(settings, folder.path)
+    clear_checkpoints(folder.path, MODEL)
     shown = result.table.to_string(index=False, na_rep="")
     problems.progress.say(f"{shown}\nReport: {result.folder / 'report.html'}")
     return result
 
 
+def _folders(out: Path) -> tuple[OutputFolder, OutputFolder]:
+    return OutputFolder(out, "a benchmark", FILES), model_folder(out / "model")
+
+
 def _run(
     protocol: Protocol,
-    data: DataSet,
+    ready: Prepared,
     settings: ClipRecipe,
-    finder: Detector | None,
+    detection: dict[str, float | None],
     out: Path,
     machine: Machine,
     problems: Problems,
 ) -> Benchmark:
-    folder, models = OutputFolder(out, "a benchmark", FILES), model_folder(out / "model")
+    (folder, models), data, samples = _folders(out), ready.data, ready.samples
     network = ClipClassifier(
         video_backbone(find_weights(settings.backbone.name), settings, machine),
         data.ethogram,
         settings,
         exhaustive=data.ethogram.exclusive,
     )
-    indexes = checked_videos(data, problems)
-    samples = {split: filmed(data.samples[split], indexes, problems) for split in SPLITS}
-    if empty := [split for split in SPLITS if not samples[split]]:
-        raise InputError(
-            f"The data set has nothing in the split {some(empty)}. Download all of it."
-        )
-    learned = {indexes[one.video].fingerprint for one in samples[TRAIN] + samples[VALIDATION]}
-    if twice := {
-        one.video.name for one in samples[TEST] if indexes[one.video].fingerprint in learned
-    }:
-        raise InputError(
-            f"The test video {some(sorted(twice), 3)} is in another split too. "
-            "Use the official splits."
-        )
-    tested = (indexes[one.video].fingerprint for one in samples[TEST])
-    note_adapted(network.backbone.weights, tested, "test", problems)
-    log, scores = train_and_test(
-        network, protocol, samples, indexes, folder.path, machine, problems
-    )
+    note_adapted(network.backbone.weights, ready.files(TEST), "test", problems)
+    log, scores = train_and_test(network, protocol, ready, machine, problems)
     figures, each = protocol.mark(samples[TEST], scores)
-    detection = measure_detector(finder, data, indexes, problems) if finder else {}
 
     source = network.backbone.weights.source
     made = {"Labels": f"{protocol.title}: {_by_split(map(len, samples.values()))} samples"}
@@ -167,7 +156,7 @@ def _run(
         rule=fixed_rule(settings.bouts.fixed, data.ethogram, data.ethogram.exclusive),
         verdicts={},
         made=made | describe_making(machine),
-        trained_on=sorted(one[:FINGERPRINT_LENGTH] for one in learned),
+        trained_on=sorted(one[:FINGERPRINT_LENGTH] for one in ready.files(TRAIN, VALIDATION)),
     )
     with models.writing() as scratch:
         save_model(Model(card, network), scratch)
@@ -208,7 +197,6 @@ def _run(
     }
     with folder.writing() as scratch:
         write_files(scratch, files)
-    clear_checkpoints(folder.path, MODEL)
     return Benchmark(folder.path, table, by_class, detection, problems.notes)
 
 

@@ -1,6 +1,7 @@
 """The slow steps of a benchmark: checking the videos, training and testing, and detecting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,13 @@ from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.spans import Floats
 from boutline.core.wording import counted, some
-from boutline.formats.data_set import TEST, TRAIN, VALIDATION, Annotated, DataSet
+from boutline.formats.data_set import SPLITS, TEST, TRAIN, VALIDATION, Annotated, DataSet
 from boutline.models.clip_classifier import ClipClassifier
 from boutline.models.device import describe_device
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.protocols import Protocol
 from boutline.tracking.detector import Detector
-from boutline.training.checkpoints import MODEL, Checkpoint, Log
+from boutline.training.checkpoints import Checkpoint, Log
 from boutline.training.clip_training import judge_clips, train_on_clips
 from boutline.video.clips import Clip, clip_frames, frames_around
 from boutline.video.frames import read_frames
@@ -29,7 +30,41 @@ from boutline.video.index import VideoIndex, index_video
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 
 
-def checked_videos(data: DataSet, problems: Problems) -> dict[Path, VideoIndex]:
+@dataclass(frozen=True)
+class Prepared:
+    """A data set whose videos were checked, and where the work on it is kept until all is done."""
+
+    data: DataSet
+    indexes: Mapping[Path, VideoIndex]
+    samples: Mapping[str, list[Annotated]]
+    checkpoints: Path
+
+    def files(self, *splits: str) -> set[str]:
+        """Return the fingerprints of the videos that have samples in some splits."""
+        return {self.indexes[one.video].fingerprint for s in splits for one in self.samples[s]}
+
+
+def prepare_samples(data: DataSet, checkpoints: Path, problems: Problems) -> Prepared:
+    """Refuse splits that are empty, or that share a video with the test."""
+    indexes = _checked_videos(data, problems)
+    samples = {split: _filmed(data.samples[split], indexes, problems) for split in SPLITS}
+    if empty := [split for split in SPLITS if not samples[split]]:
+        raise InputError(
+            f"The data set has nothing in the split {some(empty)}. Download all of it."
+        )
+    ready = Prepared(data, indexes, samples, checkpoints)
+    learned = ready.files(TRAIN, VALIDATION)
+    if twice := {
+        one.video.name for one in samples[TEST] if indexes[one.video].fingerprint in learned
+    }:
+        raise InputError(
+            f"The test video {some(sorted(twice), 3)} is in another split too. "
+            "Use the official splits."
+        )
+    return ready
+
+
+def _checked_videos(data: DataSet, problems: Problems) -> dict[Path, VideoIndex]:
     """Decode everything once, so that a bad video shows now and not after hours of training."""
     videos = {one.video for own in data.samples.values() for one in own} | set(data.test_boxes)
     indexes = {}
@@ -45,7 +80,7 @@ def checked_videos(data: DataSet, problems: Problems) -> dict[Path, VideoIndex]:
     return indexes
 
 
-def filmed(
+def _filmed(
     samples: Sequence[Annotated], indexes: Mapping[Path, VideoIndex], problems: Problems
 ) -> list[Annotated]:
     """Leave out the samples that lie past the end of their video."""
@@ -59,14 +94,13 @@ def filmed(
 def train_and_test(
     network: ClipClassifier,
     protocol: Protocol,
-    samples: Mapping[str, list[Annotated]],
-    indexes: Mapping[Path, VideoIndex],
-    out: Path,
+    ready: Prepared,
     machine: Machine,
     problems: Problems,
 ) -> tuple[Log, Floats]:
     """Return the training's log, and the scores of the test samples."""
     recipe, progress = network.recipe, problems.progress
+    samples, indexes = ready.samples, ready.indexes
 
     def clip(one: Annotated) -> Clip:
         index, count = indexes[one.video], network.backbone.frames
@@ -78,12 +112,17 @@ def train_and_test(
         targets[row, list(one.classes)] = 1
     seen = [
         (indexes[one.video].fingerprint, one.frame, one.box.tolist(), one.classes)
-        for one in samples[TRAIN] + samples[VALIDATION]
+        for split in SPLITS
+        for one in samples[split]
     ]
     made_from = recipe, network.backbone.weights.source, describe_device(machine), seen
-    checkpoint = Checkpoint.of(out / MODEL, [repr(made_from).encode()])
+    checkpoint, tested = (
+        Checkpoint.of(ready.checkpoints, [repr(made_from).encode(), part])
+        for part in (b"", b"test")
+    )
     work = recipe.training.epochs * (len(clips[TRAIN]) + len(clips[VALIDATION])) + len(clips[TEST])
-    progress.forecast(f"Running {counted(work, 'clip')}", network.forecast_s(work))
+    if not (kept := tested.read()):
+        progress.forecast(f"Running {counted(work, 'clip')}", network.forecast_s(work))
     with progress.task("Training and testing", work) as advance:
 
         def scores_of(split: str) -> Floats:
@@ -94,20 +133,35 @@ def train_and_test(
             return next(iter(figures.values()))
 
         log = train_on_clips(network, clips[TRAIN], targets, validate, checkpoint, advance)
-        return log, scores_of(TEST)
+        if not kept:
+            tested.write(kept := {"scores": torch.from_numpy(scores_of(TEST))})
+        return log, kept["scores"].numpy()
 
 
 def measure_detector(
-    detector: Detector, data: DataSet, indexes: Mapping[Path, VideoIndex], problems: Problems
+    detector: Detector, ready: Prepared, problems: Problems
 ) -> dict[str, float | None]:
     """Compare its boxes with those of every annotated frame of the test videos."""
-    judged: list[Judged] = []
-    with problems.progress.task("Detecting", sum(map(len, data.test_boxes.values()))) as advance:
-        for video, boxes in data.test_boxes.items():
-            numbers = [n for n in sorted(boxes) if 0 <= n < len(indexes[video].shown_s)]
-            frames = clip_frames(indexes[video], np.array(numbers)) if numbers else ()
+    truth = [
+        (ready.indexes[video].fingerprint, {n: own.tolist() for n, own in boxes.items()})
+        for video, boxes in ready.data.test_boxes.items()
+    ]
+    checkpoint = Checkpoint.of(ready.checkpoints, [repr((detector.made_from, truth)).encode()])
+    if not (kept := checkpoint.read()):
+        judged = list(_detected(detector, ready, problems))
+        each = [box_average_precision(judged, overlap) for overlap in OVERLAPS]
+        checkpoint.write(kept := {"ap": torch.tensor(each, dtype=torch.float64)})
+    ap = kept["ap"].numpy()
+    return {"AP at IoU 0.5": reported(ap[0]), "AP at IoU 0.5 to 0.95": reported(ap.mean())}
+
+
+def _detected(detector: Detector, ready: Prepared, problems: Problems) -> Iterator[Judged]:
+    truth = ready.data.test_boxes
+    with problems.progress.task("Detecting", sum(map(len, truth.values()))) as advance:
+        for video, boxes in truth.items():
+            index = ready.indexes[video]
+            numbers = [n for n in sorted(boxes) if 0 <= n < len(index.shown_s)]
+            frames = clip_frames(index, np.array(numbers)) if numbers else ()
             for number, frame in zip(numbers, frames, strict=True):
-                judged.append((*detector(detector.picture(frame), frame.size), boxes[number]))
+                yield *detector(detector.picture(frame), frame.size), boxes[number]
                 advance(1)
-    each = [box_average_precision(judged, overlap) for overlap in OVERLAPS]
-    return {"AP at IoU 0.5": reported(each[0]), "AP at IoU 0.5 to 0.95": reported(np.mean(each))}
