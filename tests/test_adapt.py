@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from transformers import VJEPA2Model
 import boutline
 import data_sets
 import detectors
+import scenes
 from boutline.formats.settings import read_adaptation
 from boutline.models.vjepa_files import CONTEXT, load_encoder, load_predictor
 from boutline.models.weights import find_weights
@@ -278,7 +281,7 @@ def test_a_run_that_is_stopped_goes_on_to_the_same_weights(done, small, tmp_path
 def test_a_run_that_is_killed_outright_goes_on_to_the_same_weights(adapted, done, small, tmp_path):
     # It dies with the log of step 3 in place, and that of step 2 still in the folder's list.
     program = f"""
-import os, pathlib, boutline, boutline.pipeline.adapt as adapt
+import os, pathlib, boutline, boutline.pipeline.adapt_steps as adapt
 adapt.SAVE_EVERY_S, move = -1, pathlib.Path.replace
 def replace(source, target):
     move(source, target)
@@ -304,11 +307,11 @@ def test_trouble_stops_the_run_and_spares_the_last_good_checkpoint(
         real(objective, momentum)
         steps.append(1)
         if len(steps) == 4:
-            monkeypatch.setattr("boutline.pipeline.adapt.SAVE_EVERY_S", 1e9)
+            monkeypatch.setattr("boutline.pipeline.adapt_steps.SAVE_EVERY_S", 1e9)
             objective.target.norm.weight.data.fill_(value)
 
     options = {"recipe": small, "machine": done.machine}
-    monkeypatch.setattr("boutline.pipeline.adapt.SAVE_EVERY_S", -1)
+    monkeypatch.setattr("boutline.pipeline.adapt_steps.SAVE_EVERY_S", -1)
     monkeypatch.setattr(loop, "JUDGED_OVER_STEPS", 1)
     monkeypatch.setattr(Objective, "follow", spoil)
     with pytest.raises(boutline.InputError, match=f"step 5: .*{said}.* step 3 is kept"):
@@ -316,6 +319,49 @@ def test_trouble_stops_the_run_and_spares_the_last_good_checkpoint(
     assert not (tmp_path / "model.safetensors").exists()
     boutline.adapt(done.footage, tmp_path, **options)
     torch.testing.assert_close(tensors(tmp_path), tensors(adapted.backbone), atol=0, rtol=0)
+
+
+def stopped_after(steps, monkeypatch, then):
+    real, done = Objective.follow, []
+
+    def follow(objective, momentum):
+        real(objective, momentum)
+        done.append(1)
+        if len(done) == steps:
+            then()
+
+    monkeypatch.setattr(Objective, "follow", follow)
+
+
+def test_a_lost_drive_saves_the_run_and_only_the_same_run_takes_its_place(
+    adapted, done, small, tmp_path, monkeypatch
+):
+    cards, out = shutil.copytree(done.footage, tmp_path / "cards"), tmp_path / "out"
+    options = {"recipe": small, "machine": done.machine}
+    stopped_after(1, monkeypatch, lambda: (cards / "v0.mp4").rename(tmp_path / "away.mp4"))
+    with pytest.raises(boutline.InputError, match=r"v0\.mp4: there is no such file.*same command"):
+        boutline.adapt(cards, out, **options)
+    with pytest.raises(boutline.InputError, match="unfinished adaptation with other footage"):
+        boutline.adapt(cards, out, **options)
+    (tmp_path / "away.mp4").rename(cards / "z, renamed.mp4")
+    with pytest.raises(boutline.InputError, match=r"with training\.steps = 6"):
+        boutline.adapt(cards, out, steps=2, **options)
+    boutline.adapt(cards, out, **options)
+    torch.testing.assert_close(tensors(out), tensors(adapted.backbone), atol=0, rtol=0)
+
+
+def test_a_log_that_someone_saved_over_costs_no_training(done, small, tmp_path, monkeypatch):
+    stopped_after(2, monkeypatch, lambda: (tmp_path / "log.csv").write_text("mine"))
+    result = boutline.adapt(done.footage, tmp_path, recipe=small, machine=done.machine)
+    assert (tmp_path / "log.csv").read_text() == "mine"
+    assert len(pd.read_csv(tmp_path / "log/log.csv")) == len(result.log) == 6
+    assert (tmp_path / "model.safetensors").exists()
+
+
+def test_a_collapse_in_the_very_first_steps_is_one():
+    run = object.__new__(loop.Adaptation)
+    run.rows = [[1, spread] for spread in (0.75, 0.3, 0.1, *[0.04] * 9)]
+    assert "collapsed, from a spread of 0.75 to 0.04" in run.trouble
 
 
 def test_two_backbones_are_compared_on_the_same_folds(
@@ -337,11 +383,20 @@ def test_two_backbones_are_compared_on_the_same_folds(
 
 @pytest.mark.parametrize("train_only", [False, True])
 def test_a_benchmark_gives_all_the_papers_tables(done, small, clip_recipe, tmp_path, train_only):
-    result = boutline.benchmark(
-        "panaf500", data_sets.write_panaf500(tmp_path / "data"), tmp_path / "out",
+    data, more = data_sets.write_panaf500(tmp_path / "data"), tmp_path / "more"
+    shutil.copytree(done.footage, more)
+    for video in data.rglob("*.mp4"):
+        shutil.copy(video, more / f"copy of {video.name}")
+    run = partial(
+        boutline.benchmark, "panaf500", data, tmp_path / "out",
         recipe=clip_recipe("panaf500", epochs=1), detector=detectors.write_detr(tmp_path / "detr"),
-        adapt=small, more=done.footage, train_only=train_only, machine=done.machine,
+        adapt=small, more=more, train_only=train_only, machine=done.machine,
     )  # fmt: skip
+    result = run()
+    assert any("training.steps = 6 in adaptation" in note for note in result.notes)
+    scenes.film(more / "v0.mp4", [], 12, seed=9)
+    with pytest.raises(boutline.InputError, match="another recipe, detector or footage"):
+        run()
     ours = result.table[result.table.source == "this run"]
     assert ours.method.str.contains("adapted").tolist() == [False, False, True, True]
     assert result.by_class.shape == (9, 6)

@@ -47,7 +47,7 @@ class OutputFolder:
             earlier = self._written()
             others = {name: earlier[name] for name in earlier.keys() - set(self.names)}
             # During a long run, someone may have edited a file or opened it in a spreadsheet.
-            obstacles = self._obstacles() or self._locked()
+            obstacles = self._obstacles() or self.locked()
             target = (
                 Path(tempfile.mkdtemp(prefix="new-", dir=self.path)) if obstacles else self.path
             )
@@ -73,7 +73,8 @@ class OutputFolder:
         with replacing(folder / MANIFEST) as scratch:
             scratch.write_text(json.dumps(about | listed, indent=2), encoding="utf-8")
 
-    def _locked(self) -> list[str]:
+    def locked(self) -> list[str]:
+        """Say which of its files cannot be replaced just now, if any."""
         for path in (self.path / name for name in self.names):
             try:
                 if path.exists():

@@ -67,6 +67,8 @@ def find_weights(
         revision = folder.name
     else:
         raise InputError(f"{name}: there is no such folder or file. Give its place with {option}.")
+    if not _is_whole(folder) and (folder / "log.csv").is_file():
+        raise InputError(f"{name} is an unfinished adaptation. Give `adapt` again to finish it.")
     if not _is_whole(folder):
         raise InputError(
             f"{name} lacks config.json or model.safetensors. Give a model in transformers' format. "

@@ -1,19 +1,13 @@
 """`adapt`: continuing a V-JEPA's self-supervised training on unlabelled footage."""
 
+import hashlib
 import json
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from time import monotonic
 
 import pandas as pd
-import torch
 
-from boutline.analysis.figures.losses import draw_adaptation
-from boutline.analysis.figures.style import as_files, file_names
 from boutline.core.adaptation import DEFAULT_ADAPTATION, AdaptRecipe
 from boutline.core.errors import InputError
 from boutline.core.files import Labels, Location, as_paths
@@ -35,21 +29,18 @@ from boutline.models.vjepa_files import (
     write_vjepa,
 )
 from boutline.models.weights import ADAPTATION_CARD, ADAPTATION_FORMAT, Weights, find_weights
+from boutline.pipeline.adapt_steps import HOLDS, LOG_FILES, log_of, take_steps
 from boutline.pipeline.footage import Problems, file_key, find_recordings
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import describe_making, write_files
+from boutline.pipeline.results import describe_making
 from boutline.pipeline.snippets import find_snippets
 from boutline.pipeline.subjects import Tracks
 from boutline.tracking.detector import Detector
-from boutline.training.adaptation.loop import COLUMNS, Adaptation
+from boutline.training.adaptation.loop import Adaptation
 from boutline.training.adaptation.objective import Objective
 from boutline.training.adaptation.team import Team
-from boutline.training.checkpoints import MODEL, Checkpoint, clear_checkpoints
-
-HOLDS = "an adapted backbone"
-LOG_FILES = ("log.csv", *file_names("log"))
-# A checkpoint of ViT-L is 5 GB, so it is written less often than a head's.
-SAVE_EVERY_S, LOG_EVERY_S = 900, 30
+from boutline.training.adaptation.unfinished import ABOUT, take_up
+from boutline.training.checkpoints import MODEL, clear_checkpoints
 
 
 @dataclass(frozen=True)
@@ -80,6 +71,8 @@ def adapt(
 
     Clips are centered on animals if there are `tracks`, a `detector` or a `prompt`.
     """
+    if batch_size is not None and batch_size < 2:
+        raise InputError("Give a --batch-size of at least 2: one clip cannot show a collapse.")
     settings, machine = read_adaptation(recipe, backbone, steps, batch_size), machine or Machine()
     if tracks and (detector or prompt):
         raise InputError("Animals come from --tracks or from a detector. Give only one of them.")
@@ -118,19 +111,21 @@ def adapt_to(
     team: Team,
     machine: Machine,
     problems: Problems,
+    without: Collection[str] = (),
 ) -> pd.DataFrame:
-    """Do the work of `adapt`, and return the log."""
+    """Do the work of `adapt`, and return the log. `without` has the checksums of files to avoid."""
     settings, progress = recipe.training, problems.progress
     if settings.batch < team.size:
         raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
     with team.leader_first():
-        logs = OutputFolder(out, HOLDS, LOG_FILES)
+        OutputFolder(out, HOLDS, LOG_FILES)
         folder = OutputFolder(out, HOLDS, (*VJEPA_FILES, ADAPTATION_CARD))
         weights = find_weights(recipe.backbone.name)
         objective = _objective(weights, recipe)
         snippets, seen, empty = find_snippets(
-            recordings, finder, recipe.snippets, out / MODEL, problems
+            recordings, finder, recipe.snippets, out / MODEL, problems, without
         )
+        checkpoint, snippets = take_up(out / MODEL, recipe, weights.source.fingerprint, snippets)
     around = (
         f"around animals, and {empty:,} without any were dropped" if finder else "of whole frames"
     )
@@ -139,24 +134,26 @@ def adapt_to(
         f"{counted(settings.steps, 'step')} of {settings.batch} clips, "
         f"on {describe_device(machine)}{f' in {team.size} processes' if team.size > 1 else ''}."
     )
-    drawn = [(s.index.fingerprint, s.frames, s.boxes is None or s.boxes.tolist()) for s in snippets]
-    made_from = recipe.model_dump(exclude={"name", "backbone"}), weights.source.fingerprint, drawn
-    checkpoint = Checkpoint.of(out / MODEL, [repr(made_from).encode()])
     run = Adaptation(objective, weights, snippets, recipe, team, choose_device(machine)[1])
     run.restore(checkpoint)
     if run.rows:
         progress.say(f"Going on from the checkpoint of step {len(run.rows):,}.")
-    _train(run, checkpoint, logs, settings.steps, team, progress)
+    elif checkpoint.path.exists():
+        problems.note(f"The checkpoint in {out} is damaged, so the adaptation starts anew.")
+    take_steps(run, checkpoint, out, settings.steps, team, problems)
 
-    log = _log(run)
+    log = log_of(run)
     if passed := int(log["unreadable"].sum()):
-        problems.note(f"{counted(passed, 'time')}, a damaged snippet was replaced by another.")
+        problems.note(
+            f"{counted(passed, 'time')}, a damaged snippet was replaced by another. "
+            "`boutline scan` lists the damaged files."
+        )
     if team.leads:
         card = {
             "format": ADAPTATION_FORMAT,
             "started_from": asdict(weights.source),
             "recipe": recipe.model_dump(),
-            "offered": len(recordings),
+            "offered": offered(recordings, finder, without),
             "snippets": len(snippets),
             "empty_snippets": empty,
             "made": describe_making(machine),
@@ -172,12 +169,25 @@ def adapt_to(
             write_vjepa(weights, networks, scratch)
             text = json.dumps(card, indent=1, ensure_ascii=False)
             (scratch / ADAPTATION_CARD).write_text(text, encoding="utf-8")
+        (out / MODEL / ABOUT).unlink(missing_ok=True)
         clear_checkpoints(out, MODEL)
+    boxes = f' --tracks "{finder.path}"' if isinstance(finder, Tracks) else ""
     progress.say(
         f"Backbone: {out}. A lower loss does not prove it better. To find out: boutline evaluate "
-        f"FOOTAGE LABELS --recipe motion --backbone {out} --against {recipe.backbone.name} -o OUT"
+        f'FOOTAGE LABELS{boxes} --recipe motion --backbone "{out}" --against '
+        f'"{recipe.backbone.name}" -o OUT'
     )
     return log
+
+
+def offered(
+    recordings: Sequence[Recording], finder: Tracks | Detector | None, without: Collection[str]
+) -> str:
+    """Return what tells one choice of footage from another, without reading it."""
+    paths = [chapter.path for each in recordings for chapter in each.chapters]
+    files = sorted((path.name, path.stat().st_size) for path in paths if path.is_file())
+    detector = finder.made_from if isinstance(finder, Detector) else None
+    return hashlib.sha256(repr((files, detector, sorted(without))).encode()).hexdigest()
 
 
 def _objective(weights: Weights, recipe: AdaptRecipe) -> Objective:
@@ -188,82 +198,3 @@ def _objective(weights: Weights, recipe: AdaptRecipe) -> Objective:
     check_side(weights, target.shape.patch, recipe.snippets.side, "snippets")
     predictor = load_predictor(weights, target.shape).float()
     return Objective(context, target, predictor, recipe.training.last_blocks)
-
-
-def _train(
-    run: Adaptation,
-    checkpoint: Checkpoint,
-    logs: OutputFolder,
-    steps: int,
-    team: Team,
-    progress: Progress,
-) -> None:
-    def write_log(*, plot: bool) -> None:
-        if not team.leads:
-            return
-        log = _log(run)
-        # Rates of a millionth would be lost to the rounding of other tables.
-        files = {
-            "log.csv": log.to_csv(index=False, float_format="%.6g", lineterminator="\n").encode()
-        }
-        if plot:
-            files.update(as_files("log", lambda: draw_adaptation(log)))
-        with OutputFolder(logs.path, HOLDS, list(files)).writing() as scratch:
-            write_files(scratch, files)
-
-    saved, saved_at, logged_at = len(run.rows), monotonic(), 0.0
-    with (
-        _asked_to_stop() as asked,
-        progress.task("Adapting", steps - len(run.rows)) as advance,
-        closing(run.steps()) as stepping,
-    ):
-        for _ in stepping:
-            advance(1)
-            if trouble := run.trouble:
-                write_log(plot=True)
-                kept = f"The checkpoint of step {saved:,} is kept" if saved else "Nothing was saved"
-                raise InputError(
-                    f"Adaptation stopped at step {len(run.rows):,}: {trouble}. {kept}. See "
-                    f"{logs.path / 'log.svg'}, and start again with a lower learning_rate."
-                )
-            # All must stop, or save, after the same step.
-            votes = torch.tensor([asked.is_set(), monotonic() - saved_at > SAVE_EVERY_S]).float()
-            team.add_up([votes := votes.to(team.device)])
-            stop, due = (votes > 0).tolist()
-            if (stop or due) and team.leads:
-                run.save(checkpoint)
-            if stop or due:
-                write_log(plot=True)
-                saved, saved_at = len(run.rows), monotonic()
-            elif monotonic() - logged_at > LOG_EVERY_S:
-                write_log(plot=False)
-                logged_at = monotonic()
-            if stop:
-                raise InputError(f"Stopped after step {saved:,}. Give the same command to go on.")
-    write_log(plot=True)
-
-
-@contextmanager
-def _asked_to_stop() -> Iterator[threading.Event]:
-    """The first SIGTERM or Ctrl-C lets the step finish. A second Ctrl-C is the usual one."""
-    asked, kinds = threading.Event(), (signal.SIGTERM, signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread():
-        yield asked
-        return
-
-    def ask(*_: object) -> None:
-        asked.set()
-        signal.signal(signal.SIGINT, usual[1])
-
-    usual = [signal.signal(kind, ask) for kind in kinds]
-    try:
-        yield asked
-    finally:
-        for kind, handler in zip(kinds, usual, strict=True):
-            signal.signal(kind, handler)
-
-
-def _log(run: Adaptation) -> pd.DataFrame:
-    log = pd.DataFrame(run.rows, columns=list(COLUMNS)).astype({"unreadable": int})
-    log.insert(0, "step", log.index + 1)
-    return log

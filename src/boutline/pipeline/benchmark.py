@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
 from boutline.analysis.report.page import render_benchmark
 from boutline.analysis.uncertainty import reported
+from boutline.core.adaptation import DEFAULT_ADAPTATION
 from boutline.core.errors import InputError
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
-from boutline.core.recipe import DEFAULT_DETECTOR, AnyRecipe, ClipRecipe
+from boutline.core.recipe import DEFAULT_DETECTOR, ClipRecipe
 from boutline.core.rule import fixed_rule
 from boutline.core.spans import Floats
 from boutline.core.wording import some
@@ -83,7 +85,12 @@ def benchmark(
             f"This copy has {_by_split(data.videos.values())} videos, and the official splits have "
             f"{_by_split(protocol.videos)}. Its figures cannot be compared with the published ones."
         )
-    if changed := _changes(paper, settings):
+    way = read_adaptation(adapt, settings.backbone.name) if adapt else None
+    changed = _changes(paper, settings, {"tracks", "clips", "augment", "training"})
+    if way:
+        own = _changes(read_adaptation(DEFAULT_ADAPTATION), way, {"snippets", "masks", "training"})
+        changed += [f"{one} in adaptation" for one in own]
+    if changed:
         problems.note(f"These settings are not the paper's: {', '.join(changed)}.")
     finder = (
         Detector(str(detector or DEFAULT_DETECTOR), None, None, machine)
@@ -92,7 +99,6 @@ def benchmark(
     )
 
     folder = tables_folder(Path(out)) if adapt else _folders(Path(out))[0]
-    way = read_adaptation(adapt, settings.backbone.name) if adapt else None
     video_backbone(find_weights(settings.backbone.name), settings, machine)
     ready = prepare_samples(data, folder.path / MODEL, problems)
     detection = measure_detector(finder, ready, problems) if finder and data.test_boxes else {}
@@ -104,7 +110,7 @@ def benchmark(
         snippets = way.snippets.model_copy(update={"stride_s": protocol.snippet_stride_s})
         way = way.model_copy(update={"snippets": snippets})
         adapted = adapt_for(
-            data,
+            ready,
             as_paths(more),
             finder,
             way,
@@ -200,13 +206,11 @@ def _run(
     return Benchmark(folder.path, table, by_class, detection, problems.notes)
 
 
-def _changes(paper: AnyRecipe, ours: ClipRecipe) -> list[str]:
+def _changes(paper: BaseModel, ours: BaseModel, sections: set[str]) -> list[str]:
     usual = paper.model_dump()
     return [
         f"{section}.{name} = {value}"
-        for section, own in ours.model_dump(
-            include={"tracks", "clips", "augment", "training"}
-        ).items()
+        for section, own in ours.model_dump(include=sections).items()
         for name, value in own.items()
         if value != usual[section][name]
     ]

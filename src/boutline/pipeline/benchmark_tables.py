@@ -13,12 +13,14 @@ from boutline.core.adaptation import AdaptRecipe
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.recipe import ClipRecipe
-from boutline.formats.data_set import SPLITS, TEST, DataSet
+from boutline.core.wording import counted
+from boutline.formats.data_set import SPLITS, TEST
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.recordings_table import single_files
 from boutline.models.device import choose_device
-from boutline.models.weights import ADAPTATION_CARD
-from boutline.pipeline.adapt import adapt_to, recordings_in
+from boutline.models.weights import ADAPTATION_CARD, Source
+from boutline.pipeline.adapt import adapt_to, offered, recordings_in
+from boutline.pipeline.benchmark_steps import Prepared
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.protocols import Benchmark, Protocol
 from boutline.pipeline.results import write_files
@@ -35,7 +37,7 @@ def tables_folder(out: Path) -> OutputFolder:
 
 
 def adapt_for(
-    data: DataSet,
+    ready: Prepared,
     more: Sequence[Path],
     detector: Detector,
     recipe: AdaptRecipe,
@@ -46,23 +48,39 @@ def adapt_for(
     on_test: bool,
 ) -> Path:
     """Adapt to a data set's videos and any others, unless that was done before."""
-    folder, team = out / BACKBONE, Team(choose_device(machine)[0])
+    data, folder, team = ready.data, out / BACKBONE, Team(choose_device(machine)[0])
     if team.size > 1:
         raise InputError("A benchmark runs in one process. Start it without a launcher.")
     tested = {one.video for one in data.samples[TEST]} | set(data.test_boxes)
     videos = sorted({one.video for split in SPLITS for one in data.samples[split]} | tested)
     recordings = single_files(videos, videos[0].parent) + recordings_in(more, problems.progress)
+    without = set()
     if not on_test:
-        # PanAf20k holds PanAf500's videos under the same names.
+        # PanAf20k holds PanAf500's videos under the same names, though not always the same bytes.
         names = {video.name for video in tested}
         recordings = [one for one in recordings if one.chapters[0].path.name not in names]
+        without = {ready.indexes[video].fingerprint for video in tested}
     if not (folder / ADAPTATION_CARD).exists():
-        adapt_to(recordings, detector, recipe, folder, team, machine, problems)
+        adapt_to(recordings, detector, recipe, folder, team, machine, problems, without)
     card = json.loads((folder / ADAPTATION_CARD).read_bytes())
-    same_videos = card["offered"] == len(recordings)
-    if card["recipe"] != json.loads(recipe.model_dump_json()) or not same_videos:
-        raise InputError(f"{folder} was adapted in another way. Give another folder with -o.")
+    same_footage = card["offered"] == offered(recordings, detector, without)
+    if card["recipe"] != json.loads(recipe.model_dump_json()) or not same_footage:
+        raise InputError(
+            f"{folder} was adapted with another recipe, detector or footage. Give another folder "
+            "with -o."
+        )
     return folder
+
+
+def _how_adapted(folder: Path) -> dict[str, str]:
+    card = json.loads((folder / ADAPTATION_CARD).read_bytes())
+    training = card["recipe"]["training"]
+    return {
+        "Backbone": Source(**card["started_from"]).title,
+        "Adaptation": f"{counted(training['steps'], 'step')} of {training['batch']} clips at "
+        f"{card['recipe']['snippets']['side']} pixels, from {counted(card['snippets'], 'snippet')} "
+        f"of {counted(len(card['recordings']), 'video')}",
+    }
 
 
 def all_tables(
@@ -88,7 +106,10 @@ def all_tables(
     table = pd.concat([first.table[:-1], *ours], ignore_index=True)
     columns = {title: one.by_class[protocol.by_class] for title, one in results.items()}
     by_class = first.by_class.drop(columns=protocol.by_class).assign(**columns)
-    method = {"Each run": "has a folder beside this page, with its own report, loss and model."}
+    method = _how_adapted(adapted) | {
+        "Each run": "has a folder beside this page, with its own report, loss and model: "
+        + ", ".join(one.folder.name for one in results.values())
+    }
     page = render_benchmark(
         protocol.title,
         table,

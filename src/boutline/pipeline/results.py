@@ -68,9 +68,9 @@ def note_adapted(weights: Weights, files: Iterable[str], what: str, problems: Pr
     tested = set(files)
     if seen := tested & weights.seen:
         problems.note(
-            f"{weights.source.title} was adapted on {len(seen):,} of the {len(tested):,} {what} "
-            "videos, without their labels. Its figures hold for footage that it is adapted on "
-            "too, and may be lower on any other."
+            f'The backbone "{weights.source.title}" was adapted on {len(seen):,} of the '
+            f"{len(tested):,} {what} videos, without their labels. Its figures hold for footage "
+            "that it is adapted on too, and may be lower on any other."
         )
 
 

@@ -1,6 +1,6 @@
 """Dividing footage into snippets, and keeping those with an animal in them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,12 +29,13 @@ def find_snippets(
     settings: SnippetSettings,
     checkpoints: Path,
     problems: Problems,
+    without: Collection[str],
 ) -> tuple[list[Snippet], dict[str, list[str]], int]:
     """Return the snippets, the files of each recording that gave any, and how many were empty.
 
     Copies of a file count once. A detector's boxes are kept in `checkpoints` for a second start.
     """
-    kept, seen, empty, files = [], dict[str, list[str]](), 0, set()
+    kept, seen, empty, files = [], dict[str, list[str]](), 0, set(without)
     with problems.progress.task("Finding snippets", len(recordings)) as advance:
         for recording in recordings:
             parts = index_parts(recording, problems)

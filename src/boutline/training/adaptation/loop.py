@@ -78,9 +78,10 @@ class Adaptation:
             return None
         if not math.isfinite(self.rows[-1][0]):
             return "the loss is no longer a number"
-        first, last = (
-            np.mean([row[1] for row in own])
-            for own in (self.rows[:JUDGED_OVER_STEPS], self.rows[-JUDGED_OVER_STEPS:])
+        # A collapse can begin at once, so the mean of the first steps would already hold it.
+        first = max(row[1] for row in self.rows[:JUDGED_OVER_STEPS])
+        last = np.mean(
+            [row[1] for row in self.rows[-min(JUDGED_OVER_STEPS, len(self.rows) // 2) :]]
         )
         collapsed = f"the features collapsed, from a spread of {first:.2g} to {last:.2g}"
         return collapsed if last < COLLAPSED * first else None
@@ -114,7 +115,8 @@ class Adaptation:
             try:
                 return draw_clip(snippet, self._recipe.snippets, random), passed
             except UnreadableVideoError:
-                if (passed := passed + 1) == MOST_UNREADABLE:
+                # A file that is gone is a drive that came loose, and no damage to pass over.
+                if (passed := passed + 1) == MOST_UNREADABLE or not snippet.index.path.is_file():
                     raise
                 snippet = self.snippets[int(random.integers(len(self.snippets)))]
 
