@@ -63,7 +63,7 @@ def test_run_does_the_rest_when_a_labelled_file_is_unreadable(command, done, rec
     result = command("run", footage, done.labels, more, "-o", out, "--recipe", recipe)
     assert not result.ok
     assert result.err.count("broken.mp4") == 1
-    assert "1 file could not be read" in result.err
+    assert "1 input failed" in result.err
     assert "Event F1" in result.out
     for name in ("bouts.csv", "summary.csv", "report.html"):
         assert (out / name).is_file()

@@ -11,8 +11,8 @@ import pytest
 import boutline
 import scenes
 from boutline import InputError
-from boutline.formats.bout_table import read_bout_table
 from boutline.formats.output_folder import OutputFolder
+from label_files import read_bout_table
 from scenes import bouts_of
 
 

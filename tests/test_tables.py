@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boutline import InputError
-from boutline.formats.bout_table import read_bout_table
 from boutline.formats.recordings_table import read_recordings_table
 from boutline.formats.settings import read_ethogram, read_recipe
 from boutline.formats.table import read_table, write_table
 from boutline.formats.times import parse_seconds
+from label_files import read_bout_table
 
 CLEAN = "recording,behavior,start_s,end_s\na.mp4,léchage,1.5,62\nb.mp4,rest,3723.25,3724\n"
 EXPECTED = [("a.mp4", "léchage", 1.5, 62), ("b.mp4", "rest", 3723.25, 3724)]
@@ -45,7 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
         (CLEAN.replace(",3724", ",12"), r"row 3: it ends at 12 s, before it starts"),
         (CLEAN.replace(",3724", ","), r"row 3: end_s is empty"),
         (CLEAN.replace("1.5", "1,5"), r"row 2: there are more cells"),
-        (CLEAN.replace("end_s", "stop"), r'no column "end_s"'),
+        (CLEAN.replace("end_s", "later"), r'no column "end_s"'),
         (CLEAN.split("\n")[0], r"no rows"),
     ],
 )

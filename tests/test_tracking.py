@@ -92,7 +92,7 @@ def test_track_writes_a_table_and_previews(tmp_path, command, request, kind):
     (tmp_path / "cards/bad.mp4").write_text("no video")
     options = "--detector", request.getfixturevalue(kind), "--preview", tmp_path / "cards/seen"
     said = command("track", tmp_path / "cards", "-o", tmp_path / "tracks.csv", *options)
-    assert "1 file could not be read" in said.err
+    assert "1 input failed" in said.err
     table = pd.read_csv(tmp_path / "tracks.csv")
     assert list(table)[:7] == ["recording", "subject", "time_s", "x1", "y1", "x2", "y2"]
     assert (table.time_s.min(), table.time_s.max()) == (0, 1.996)

@@ -10,7 +10,7 @@ import boutline
 import scenes
 from boutline.core import boxes, spans
 from boutline.core.tracks import Track
-from boutline.formats.tracks_table import read_tracks_table
+from boutline.formats.track_files import read_track_file
 from boutline.pipeline.footage import Problems, find_recordings, index_parts
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.study import load_study
@@ -140,7 +140,7 @@ def test_a_whole_picture_model_refuses_tracks(done, pair, tmp_path, command):
 def test_bad_tracks_are_refused_by_row(tmp_path, rows, message):
     (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))
     with pytest.raises(boutline.InputError, match=message):
-        read_tracks_table(tmp_path / "t.csv")
+        read_track_file(tmp_path / "t.csv")
 
 
 def test_a_long_wait_is_an_absence_but_a_sparse_track_is_not():

@@ -1,8 +1,9 @@
+import av
 import numpy as np
 import pytest
 
 from boutline.core import spans
-from boutline.video.container import find_videos
+from boutline.video.container import claims, find_videos, open_video
 from boutline.video.frames import read_frames
 from boutline.video.health import examine
 from boutline.video.index import index_video
@@ -62,6 +63,51 @@ def test_reading_a_part_gives_the_same_frames_with_less_decoding(cameras):
         assert [read_number(f.picture(160, 96)) for f in inside] == expected, path.name
         decoded, stored = decoded + len(frames), stored + truth["frame_count"]
     assert decoded < 0.7 * stored
+
+
+def test_readable_spans_hold_all_that_is_intact_in_order_and_by_seeking(cameras):
+    for path, truth in with_outcome(cameras, "ok", "partial"):
+        index = index_video(path)
+        in_order = {round(f.time_s, 4): f for f in read_frames(index)}
+        readable = spans.merge([(f.time_s, f.end_s) for f in in_order.values()])
+        intact = spans.subtract(spans.as_spans(truth["readable_spans"]), spans.merge(truth["gaps"]))
+        assert np.diff(spans.subtract(intact, readable)).max(initial=0) < 0.005, path.name
+        pairs = list(zip(truth["frame_times"], truth["frame_numbers"], strict=True))
+        for time_s, number in [*pairs[::19], pairs[-1]]:
+            frames = read_frames(index, spans.as_spans([time_s, time_s]))
+            frame = next(f for f in frames if f.time_s > time_s - 1e-3)
+            assert frame.time_s == pytest.approx(time_s, abs=1e-3), path.name
+            assert read_number(frame.picture(160, 96)) == number, (path.name, time_s)
+
+
+def test_a_raw_stream_without_a_clock_takes_the_rate_that_is_given(cameras):
+    folder, truths = cameras
+    path, truth = folder / "raspberry_pi.h264", truths["raspberry_pi.h264"]
+    index = index_video(path, truth["needs_frame_rate"])
+    frames = list(read_frames(index))
+    assert [f.time_s for f in frames] == pytest.approx(truth["frame_times"], abs=1e-3)
+    assert [read_number(f.picture(160, 96)) for f in frames] == truth["frame_numbers"]
+    assert index_video(path, 25).fingerprint != index.fingerprint
+    assert index_video(folder / "raw_with_rate.h264", 5).frame_s == pytest.approx(1 / 30)
+
+
+def test_a_header_says_how_long_a_player_waits_for_the_first_frame(cameras):
+    for path, _ in with_outcome(cameras, "ok", "partial"):
+        with open_video(path) as container:
+            begins_s = (container.start_time or 0) / 1e6
+        assert claims(path).lead_s == pytest.approx(
+            max(index_video(path).zero_s - begins_s, 0), abs=0.002
+        ), path.name
+    assert claims(cameras[0] / "sound_first.mkv").lead_s == 1
+
+
+def test_a_picture_over_the_limit_is_refused_without_being_decoded(tmp_path):
+    with av.open(tmp_path / "huge.mov", "w") as output:
+        stream = output.add_stream("mjpeg", rate=1, width=16000, height=9000, pix_fmt="yuvj420p")
+        packet = av.Packet(b"\xff\xd8" + bytes(64))
+        packet.stream, packet.pts, packet.dts = stream, 0, 0
+        output.mux(packet)
+    assert "16000 by 9000, over the limit" in examine(tmp_path / "huge.mov").problem
 
 
 def test_time_without_frames_is_a_gap_but_a_lower_rate_is_not(cameras):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from boutline.pipeline.demo import demo
     from boutline.pipeline.evaluate import Evaluation, evaluate
     from boutline.pipeline.explain import Explanation, explain
+    from boutline.pipeline.labels import Conversion, labels
     from boutline.pipeline.overlay import Overlay, overlay
     from boutline.pipeline.predict import Prediction, predict
     from boutline.pipeline.protocols import Benchmark
@@ -27,6 +28,7 @@ __all__ = [
     "Adapted",
     "Benchmark",
     "Comparison",
+    "Conversion",
     "Evaluation",
     "Explanation",
     "InputError",
@@ -44,6 +46,7 @@ __all__ = [
     "demo",
     "evaluate",
     "explain",
+    "labels",
     "overlay",
     "predict",
     "read_scores",
@@ -60,6 +63,7 @@ _HOMES = {
     "Overlay": "pipeline.overlay",
     "Tracking": "pipeline.track",
     "Comparison": "pipeline.compare",
+    "Conversion": "pipeline.labels",
     "Summary": "pipeline.summarize",
     "Evaluation": "pipeline.evaluate",
     "Explanation": "pipeline.explain",

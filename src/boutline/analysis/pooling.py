@@ -13,11 +13,12 @@ from boutline.core import spans
 from boutline.core.bouts import Record
 from boutline.core.ethogram import Behavior, Ethogram
 
+HOUR = "hour"
 # Each figure is one sum over another.
 FIGURES = {
     "rate_per_hour": ("bouts", "observed_h"),
     "time_fraction": ("total_s", "observed_s"),
-    "mean_duration_s": ("total_s", "bouts"),
+    "mean_duration_s": ("lasted_s", "bouts"),
     "mean_interval_s": ("waited_s", "waits"),
 }
 
@@ -34,16 +35,26 @@ def pool(strata: Mapping[tuple[str, str], Sequence[Record]], ethogram: Ethogram)
 
 def _sums(record: Record, behavior: Behavior) -> dict[str, float]:
     course, observed_s = Course.of(record.bouts, behavior), spans.total(record.bouts.observed)
+    counted, total_s = np.ones(len(course.starts_s), bool), course.lengths_s.sum()
+    if record.window is not None:
+        # A bout counts where it starts, so that windows add up to the whole.
+        last_s = record.bouts.observed[course.stretch, 1] - 2 * spans.EPSILON_S
+        counted = spans.contains(
+            record.window, np.minimum(course.starts_s, last_s) + spans.EPSILON_S
+        )
+        observed_s = spans.total(spans.intersect(record.bouts.observed, record.window))
+        total_s = spans.total(spans.intersect(record.bouts.of(behavior.name), record.window))
     # One recording of unknown length leaves the whole without a rate.
     observed_s = observed_s if isfinite(observed_s) else nan
     return {
         "observed_s": observed_s,
         "observed_h": observed_s / 3600,
-        "bouts": len(course.starts_s),
-        "censored_bouts": course.censored.sum(),
-        "total_s": course.lengths_s.sum(),
-        "waits": np.isfinite(course.waits_s).sum(),
-        "waited_s": np.nansum(course.waits_s),
+        "bouts": counted.sum(),
+        "censored_bouts": course.censored[counted].sum(),
+        "total_s": total_s,
+        "lasted_s": course.lengths_s[counted].sum(),
+        "waits": np.isfinite(course.waits_s[counted]).sum(),
+        "waited_s": np.nansum(course.waits_s[counted]),
     }
 
 
@@ -63,7 +74,7 @@ def _pooled(records: Sequence[Record], behavior: Behavior) -> dict[str, float | 
     }
 
     def estimate(top: str, bottom: str) -> Estimate:
-        if behavior.kind == "point" and top == "total_s":
+        if behavior.kind == "point" and top in ("total_s", "lasted_s"):
             return Estimate(None)
         return sampler.estimate(
             lambda s: ratio(s[top], s[bottom]), 0, unbounded=bottom != "observed_s"

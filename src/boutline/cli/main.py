@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 import boutline
+from boutline.cli import label_options as c
 from boutline.cli import options as o
 from boutline.core.adaptation import DEFAULT_ADAPTATION
 from boutline.core.errors import InputError
@@ -85,11 +86,48 @@ def scan(
     quick: Annotated[
         bool, typer.Option("--quick", help="Do not decode. Faster, but misses garbled pictures.")
     ] = False,
+    fps: Annotated[
+        float | None, typer.Option(help="The frame rate of raw streams that do not state one.")
+    ] = None,
     quiet: o.Quiet = False,
 ) -> None:
     """List the footage in a recordings table, with what is damaged."""
-    table = boutline.scan(footage, out, quick=quick, quiet=quiet)
+    table = boutline.scan(footage, out, quick=quick, fps=fps, quiet=quiet)
     _finish(table["file"][table["status"] == "unreadable"].tolist())
+
+
+@app.command()
+def labels(
+    labels: o.Labels,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The file to write.")],
+    to: c.To = None,
+    footage: c.Footage = None,
+    column: c.Column = None,
+    unit: c.Unit = None,
+    fps: c.Fps = None,
+    recording: c.Recording = None,
+    tier: c.Tier = None,
+    player: c.Player = 1,
+    scorer: c.Scorer = None,
+    observation: c.Observation = None,
+    skip_observation: c.SkipObservation = None,
+    pool: c.Pool = False,
+    split: c.Split = None,
+    rename: c.Rename = None,
+    drop: c.Drop = None,
+    unseen: c.Unseen = None,
+    all_watched: c.AllWatched = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Read labels of any format, and write a bout table or a file for BORIS, VIA or Excel."""
+    result = boutline.labels(
+        labels, out, to=to, footage=footage, column=c.pairs(column, "--column"), unit=unit, fps=fps,
+        recording=recording, tier=tier or (), player=player, scorer=scorer or (),
+        observation=observation or (), skip_observation=skip_observation or (), pool=pool,
+        split=split or (), rename=c.pairs(rename, "--rename"), drop=drop or (), unseen=unseen or (),
+        all_watched=all_watched, quiet=quiet,
+    )  # fmt: skip
+    _finish(result.failures)
 
 
 @app.command()
@@ -300,11 +338,20 @@ def bouts(
         typer.Option(metavar="LABELS", help="Fit the rule to these labels. Can be repeated."),
     ] = None,
     recipe: o.Recipe = DEFAULT_RECIPE,
+    footage: o.KnownFootage = None,
     ethogram: o.Ethogram = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Cut bouts from scores, boutline's or another tool's."""
-    boutline.bouts(scores, out, recipe=recipe, fit_to=fit_to or (), ethogram=ethogram, quiet=quiet)
+    boutline.bouts(
+        scores,
+        out,
+        recipe=recipe,
+        fit_to=fit_to or (),
+        footage=footage,
+        ethogram=ethogram,
+        quiet=quiet,
+    )
 
 
 @app.command()
@@ -315,7 +362,7 @@ def summarize(
     by: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COLUMN", help="Also pool by a column, or by subject. Can be repeated."
+            metavar="COLUMN", help="Also pool by a column, subject or hour. Can be repeated."
         ),
     ] = None,
     bin_s: Annotated[
@@ -357,7 +404,9 @@ def compare(
 
 def _finish(failures: Sequence[str]) -> None:
     if failures:
-        raise InputError(f"{counted(len(failures), 'file')} could not be read. The rest was done.")
+        raise InputError(
+            f"{counted(len(failures), 'input')} failed, as said above. The rest was done."
+        )
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ Labels = Annotated[
     list[Path],
     Argument(
         metavar="LABELS",
-        help="Bout tables, or clips or frames sorted into a folder for each behavior.",
+        help="Spreadsheets, files of BORIS, VIA and others, or clips sorted by behavior.",
     ),
 ]
 Model = Annotated[

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from boutline.core import spans
 from boutline.core.recording import Recording
 from boutline.core.spans import Spans
 from boutline.core.tracks import title
+
+# Seconds from the first frame; seconds as a player shows them, which may begin with the sound; or
+# frame numbers from 0.
+Clock = Literal["video", "player", "frames"]
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,13 @@ class Bouts:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Label:
-    """One row of a label file, not yet matched to footage. An infinite end is the file's end."""
+    """One row of a label file, not yet matched to footage. An infinite end is the file's end.
+
+    Files that were played in sequence are `part_of` one recording, in which this row's
+    `file_starts_s`. `others` has the cells of the user's own columns, by heading.
+    """
 
     recording: str
     behavior: str
@@ -38,6 +47,13 @@ class Label:
     end_s: float
     place: str
     subject: str = ""
+    modifiers: str = ""
+    scorer: str = ""
+    observation: str = ""
+    clock: Clock = "video"
+    part_of: str = ""
+    file_starts_s: float = 0.0
+    others: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -46,12 +62,14 @@ class Record:
 
     Watched time that runs to infinity was watched to an end that nothing has stated.
     `for_all` is the recording's time in which a subject without any row was watched too.
+    With a `window`, only that time counts when records are pooled.
     """
 
     recording: Recording
     subject: str
     bouts: Bouts
     for_all: Spans = field(default_factory=spans.as_spans)
+    window: Spans | None = None
 
     @property
     def name(self) -> str:

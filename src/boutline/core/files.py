@@ -17,12 +17,13 @@ def as_paths(labels: Labels) -> list[Path]:
     return [Path(labels)] if isinstance(labels, str | Path) else [Path(one) for one in labels]
 
 
-def back_up(path: Path) -> None:
+def back_up(path: Path) -> Path | None:
     """Keep a copy of a table that is about to be replaced, and may have been edited."""
     if path.exists():
         copies = (Path(f"{path}.bak{number if number > 1 else ''}") for number in count(1))
         free = next(one for one in copies if not one.exists() or checksum(one) == checksum(path))
-        shutil.copyfile(path, free)
+        return shutil.copyfile(path, free)
+    return None
 
 
 @contextmanager

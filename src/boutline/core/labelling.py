@@ -9,6 +9,7 @@ import numpy as np
 
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
+from boutline.core.choices import with_option
 from boutline.core.errors import refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
 from boutline.core.recording import name_key
@@ -18,6 +19,9 @@ from boutline.core.wording import length, some
 # People press one key a little before they release the other.
 SLOPPY_OVERLAP_S = 0.25
 SLOPPY_SHARE = 0.1
+
+# People round the length of a video up to the next second.
+PAST_END_S = 1.0
 
 UNLABELLED_END_S = 600.0
 UNLABELLED_END_GAPS = 3.0
@@ -40,7 +44,10 @@ def unify_spelling(labels: Sequence[Label], declared: Ethogram | None) -> list[L
             for name, place in unknown.items()
         ]
     )
-    return [replace(label, behavior=spelling[name_key(label.behavior)]) for label in labels]
+    new = {name: spelling[name_key(name)] for name in {label.behavior for label in labels}}
+    return [
+        r if new[r.behavior] == r.behavior else replace(r, behavior=new[r.behavior]) for r in labels
+    ]
 
 
 def infer_behaviors(labels: Sequence[Label]) -> tuple[Behavior, ...]:
@@ -88,7 +95,8 @@ def gather(labels: Sequence[Label], behaviors: Sequence[Behavior], duration_s: f
             raise ValueError(
                 f"its {side} {length(empty_s)} has no labels, so that part may not have been "
                 f'watched. Add a row with behavior "{OBSERVED}" and the start_s and end_s of what '
-                f"you scored: from 0 to {end} if you watched all of it"
+                f"you scored: from 0 to {end} if you watched all of it, which "
+                f"{with_option('--all-watched')} also says"
             )
     return Bouts(spans.as_spans([0, duration_s]), by_behavior)
 

@@ -1,62 +1,57 @@
-"""The bout table: recording, behavior, start_s, end_s."""
+"""Laying out the bout table: recording, behavior, start_s, end_s."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
-from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED
+from boutline.core.recording import Recording
 from boutline.core.scores import Scores
 from boutline.core.tracks import Key
-from boutline.formats.table import Row, Table, read_table
-from boutline.formats.times import decimal_mark, parse_seconds
+from boutline.formats.table import column_key
 
 REQUIRED = ("recording", "behavior", "start_s", "end_s")
+DETAILS = ("subject", "modifiers", "scorer", "observation")
+CONTEXT = ("time_origin", "part_of", "file_starts_s")
 
 
-def read_bout_table(path: Path) -> list[Label]:
-    """Read every row, or raise one error that lists the rows to mend."""
-    table = read_table(path, REQUIRED)
-    if not table.rows:
-        raise InputError(f"{path} has a header but no rows. Add one row for each bout.")
-    times = (row.cells[column] for row in table.rows for column in ("start_s", "end_s"))
-    mark = decimal_mark(times, table.delimiter)
-    labels, problems = [], []
-    for row in table.rows:
-        try:
-            labels.append(_label(table, row, mark))
-        except ValueError as error:
-            problems.append(f"{table.place(row)}: {error}.")
-    refuse_all(problems)
-    return labels
+def context_of(label: Label) -> dict[str, str | float]:
+    """Return the cells that say on which clock a row's times are, if that needs saying."""
+    cells: dict[str, str | float] = {"time_origin": "player"} if label.clock == "player" else {}
+    if label.part_of:
+        cells |= {"part_of": label.part_of, "file_starts_s": label.file_starts_s}
+    return cells
 
 
-def _label(table: Table, row: Row, mark: str | None) -> Label:
-    for column in REQUIRED:
-        if not row.cells[column]:
-            hint = " (a point event ends when it starts)" if column == "end_s" else ""
-            raise ValueError(f"{column} is empty. Fill it in{hint}, or delete the row")
-    seconds = []
-    for column in ("start_s", "end_s"):
-        try:
-            seconds.append(parse_seconds(row.cells[column], mark))
-        except ValueError as error:
-            raise ValueError(f'{column} "{row.cells[column]}" {error}') from error
-    start_s, end_s = seconds
-    if end_s < start_s:
-        raise ValueError(
-            f"it ends at {end_s:g} s, before it starts at {start_s:g} s. Correct the times"
-        )
-    return Label(
-        row.cells["recording"],
-        " ".join(row.cells["behavior"].split()),
-        start_s,
-        end_s,
-        table.place(row),
-        row.cells.get("subject", ""),
+def label_frame(labels: Sequence[Label]) -> pd.DataFrame:
+    """Lay out rows that were read, with only the columns that any of them fills."""
+    frame = pd.DataFrame({name: [getattr(row, name) for row in labels] for name in REQUIRED})
+    for name in DETAILS:
+        if any(cells := [getattr(row, name) for row in labels]):
+            frame[name] = cells
+    context = pd.DataFrame(list(map(context_of, labels)))
+    ours = {*REQUIRED, *DETAILS, *CONTEXT}
+    headings: dict[str, str] = {}
+    spelt = {
+        heading: headings.setdefault(key, f"own_{heading}" if key in ours else heading)
+        for heading in dict.fromkeys(heading for row in labels for heading in row.others)
+        if (key := column_key(heading))
+    }
+    others = pd.DataFrame(
+        [{spelt[h]: c for h, c in r.others.items() if h in spelt} for r in labels]
+    )
+    return pd.concat([frame.astype({"start_s": float, "end_s": float}), context, others], axis=1)
+
+
+def with_clock_times(frame: pd.DataFrame, recordings: Sequence[Recording]) -> pd.DataFrame:
+    """Add when each row starts by the clock, if any recording says when it began."""
+    if not (starts := {each.name: each.start for each in recordings if each.start}):
+        return frame
+    pairs = zip(frame["recording"], frame["start_s"], strict=True)
+    return frame.assign(
+        clock_time=[starts[name].after(time_s) if name in starts else "" for name, time_s in pairs]
     )
 
 

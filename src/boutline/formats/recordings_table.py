@@ -5,17 +5,30 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
+
+from boutline.core.clock import parse_start
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.recording import Chapter, Recording, Spellings
 from boutline.formats.table import Row, Table, read_table
 
 STRUCTURE = ("file", "recording", "group")
+ALIASES = {
+    "file": "filename filepath path video videofile",
+    "start_time": "",
+    "frame_rate": "fps",
+}
 MEASURED = ("duration_s", "frames", "width", "height", "status", "problem")
+
+
+def read_listing(path: Path) -> Table:
+    """Read the table as it stands."""
+    return read_table(path, ("file",), ALIASES)
 
 
 def read_recordings_table(path: Path) -> list[Recording]:
     """Read the recordings in the order of their first rows."""
-    table = read_table(path, ("file",))
+    table = read_listing(path)
     if not table.rows:
         raise InputError(f"{path} lists no files. `boutline scan` writes a table for a folder.")
     rows_of: dict[str, list[Row]] = {}
@@ -54,7 +67,15 @@ def read_recordings_table(path: Path) -> list[Recording]:
             heading: next((row.cells[key] for row in rows if row.cells[key]), "")
             for key, heading in own.items()
         }
-        recordings.append(Recording(name, chapters, min(groups, default=name), columns))
+        try:
+            start = parse_start(rows[0].cells.get("start_time", ""))
+        except ValueError:
+            problems.append(
+                f'{table.place(rows[0])}: start_time "{rows[0].cells["start_time"]}" is no time of '
+                "day. Write it as 2024-05-31 14:30:00, or rename the column."
+            )
+        else:
+            recordings.append(Recording(name, chapters, min(groups, default=name), columns, start))
     refuse_all(problems)
     return recordings
 
@@ -62,7 +83,15 @@ def read_recordings_table(path: Path) -> list[Recording]:
 def _chapter(row: Row, folder: Path, *, scanned: bool) -> Chapter:
     file, measured = row.cells["file"], row.cells.get("duration_s", "")
     whole = scanned and row.cells.get("status") == "ok" and re.fullmatch(r"\d+(\.\d+)?", measured)
-    return Chapter(file, folder / file, float(measured) if whole else None)
+    rate = rate_in(row.cells.get("frame_rate", ""))
+    return Chapter(file, folder / file, float(measured) if whole else None, rate)
+
+
+def rate_in(cell: str) -> float | None:
+    """Return the frames a second that a cell states, if it does."""
+    return (
+        float(cell.replace(",", ".")) or None if re.fullmatch(r"\d{1,4}([.,]\d+)?", cell) else None
+    )
 
 
 def own_columns(table: Table) -> dict[str, str]:
@@ -85,6 +114,16 @@ def relative_name(file: Path, folder: Path) -> str:
     except ValueError:
         # On Windows, no relative path leads to another drive.
         return file.absolute().as_posix()
+
+
+def recordings_frame(recordings: Iterable[Recording], folder: Path) -> pd.DataFrame:
+    """Lay out a table that is to be kept in `folder`."""
+    return pd.DataFrame(
+        {"file": relative_name(one.path, folder), "recording": each.name, "group": each.group}
+        | dict(each.columns)
+        for each in recordings
+        for one in each.chapters
+    )
 
 
 def single_files(videos: Iterable[Path], folder: Path) -> list[Recording]:

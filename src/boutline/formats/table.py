@@ -1,29 +1,24 @@
-"""Delimited text, as people and spreadsheets save it."""
+"""Tables, as people and spreadsheets save them."""
 
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-import chardet
 import pandas as pd
 
 from boutline.core.errors import InputError
 from boutline.core.files import replacing
 from boutline.core.wording import some
+from boutline.formats.content import Content
+from boutline.formats.workbook import MOST_ROWS, read_workbook, write_workbook
 
-LARGEST_MB = 200
-HEADER_WITHIN_ROWS = 50
-WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
-# What spreadsheets save in. Among all encodings, a few accents often look like an obscure one.
-ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
-)
+HEADER_WITHIN_ROWS = 200
+DELIMITERS = ",;\t|"
 
 # A spreadsheet runs these as formulas. A plain name or number after a sign can run nothing.
 FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?![\w ./]*$))")
@@ -31,7 +26,10 @@ FORMULA = re.compile(r"'*\s*(?:[=@]|[+-](?![\w ./]*$))")
 
 @dataclass(frozen=True)
 class Row:
-    """One row's cells by column key, and its number as a spreadsheet shows it."""
+    """One row's cells by column key, and its number as a spreadsheet shows it.
+
+    The first column without a heading has the empty key.
+    """
 
     number: int
     cells: dict[str, str]
@@ -39,87 +37,168 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """`headings` maps each column's key to the heading as it was typed."""
+    """`headings` maps each column's key to the heading as it was typed.
 
-    path: Path
+    `name` is the file's, with the sheet's if there are several. A workbook has no `delimiter`.
+    """
+
+    name: str
     delimiter: str
     headings: dict[str, str]
     rows: list[Row]
 
     def place(self, row: Row) -> str:
         """Say where a row is, for a message."""
-        return f"{self.path}, row {row.number}"
+        return f"{self.name}, row {row.number}"
+
+    def values(self, key: str) -> set[str]:
+        """Return what a column holds, without empty cells."""
+        return {row.cells[key] for row in self.rows} - {""}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file or a sheet whose header has been found. `top` is its rows down to the header."""
+
+    name: str
+    title: str
+    delimiter: str
+    top: list[list[str]]
+    _body: str | list[list[str]]
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys of the columns that have a heading."""
+        return [key for cell in self.top[-1] if (key := column_key(cell))]
+
+    def lacks(self, missing: Sequence[str], remedy: str) -> InputError:
+        """Return the error for columns that it should have."""
+        headings = [cell.strip() for cell in self.top[-1] if cell.strip()]
+        has = f"Row {len(self.top)} has {some(headings, 12)}" if headings else "It is empty"
+        return InputError(f"{self.name}: there is no column {some(missing)}. {has}. {remedy}")
+
+    def table(self, renamed: Mapping[str, str] | None = None) -> Table:
+        """Read its rows, with other keys for some columns."""
+        headings = [_as_typed(cell) for cell in self.top[-1]]
+        keys = [(renamed or {}).get(key, key) for key in map(column_key, headings)]
+        if twice := sorted(key for key, count in Counter(keys).items() if key and count > 1):
+            raise InputError(
+                f"{self.name}, row {len(self.top)}: there are two columns named {some(twice)}. "
+                "Rename one."
+            )
+        places = {key: at for at, key in reversed(list(enumerate(keys)))}
+        rows, first = [], len(self.top)
+        for number, line in islice(enumerate(self._lines(), 1), first, None):
+            if not any(cells := [_as_typed(cell) for cell in line]):
+                continue
+            if any(cells[len(keys) :]):
+                raise InputError(
+                    f"{self.name}, row {number}: there are more cells than the header has columns. "
+                    f'Put quotation marks around any value that contains "{self.delimiter}".'
+                )
+            if (cells := cells + [""] * (len(keys) - len(cells))) != headings:
+                rows.append(Row(number, {key: cells[at] for key, at in places.items()}))
+        named = {key: heading for key, heading in zip(keys, headings, strict=True) if key}
+        return Table(self.name, self.delimiter, named, rows)
+
+    def _lines(self) -> Iterator[list[str]]:
+        if isinstance(self._body, str):
+            return lines_of(self._body, self.delimiter, self.name, strict=True)
+        return iter(self._body)
+
+
+def lines_of(text: str, delimiter: str, name: str, *, strict: bool) -> Iterator[list[str]]:
+    """Yield the cells of each row of delimited text."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=strict)
+    try:
+        yield from reader
+    except csv.Error as error:
+        if strict:
+            raise InputError(
+                f"{name}, line {reader.line_num}: it is not a well-formed table ({error}). Look "
+                "for a stray quotation mark, or open it in a spreadsheet and save it as CSV."
+            ) from error
 
 
 def column_key(heading: str) -> str:
     """Return the key of a heading: "Start (s)" and "START_S" are both start_s."""
-    return re.sub(r"\W+", "_", heading.casefold()).strip("_").replace("behaviour", "behavior")
+    return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_").replace("behaviour", "behavior")
 
 
-def read_table(path: Path, required: Collection[str]) -> Table:
-    """Read the table whose header is the first row that names all the required columns."""
-    text = _read_text(path)
-    try:
-        delimiter, header_at = _find_header(path, text, required)
-        lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True))
-    except csv.Error as error:
-        raise InputError(
-            f"{path} is not a well-formed table ({error}). Look for a stray quotation mark, "
-            "or open it in a spreadsheet and save it as CSV."
-        ) from error
-    headings = [_as_typed(cell) for cell in lines[header_at]]
-    keys = [column_key(heading) for heading in headings]
-    if twice := sorted({key for key in keys if key and keys.count(key) > 1}):
-        raise InputError(
-            f"{path}, row {header_at + 1}: there are two columns named {some(twice)}. Rename one."
-        )
-    rows = []
-    for number, line in enumerate(lines[header_at + 1 :], header_at + 2):
-        cells = [_as_typed(cell) for cell in line] + [""] * (len(keys) - len(line))
-        if not any(cells) or cells == headings:
-            continue
-        if any(cells[len(keys) :]):
-            raise InputError(
-                f"{path}, row {number}: there are more cells than the header has columns. "
-                f'Put quotation marks around any value that contains "{delimiter}".'
-            )
-        rows.append(Row(number, {k: cell for k, cell in zip(keys, cells, strict=False) if k}))
-    return Table(path, delimiter, {k: h for k, h in zip(keys, headings, strict=True) if k}, rows)
+def squashed(heading: str) -> str:
+    """Return what "Start time", "StartTime" and "start.time" have in common."""
+    return column_key(heading).replace("_", "")
 
 
-def _read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file. Check the path.")
-    if path.suffix.lower() in WORKBOOKS:
-        raise InputError(f"{path} is a workbook. Save the sheet as CSV and give that file.")
-    if path.stat().st_size > LARGEST_MB * 1e6:
-        raise InputError(f"{path} is over {LARGEST_MB} MB, too large for a table. Check the path.")
-    data = path.read_bytes()
-    encoding = chardet.detect(
-        data, max_bytes=len(data) + 1, prefer_superset=True, include_encodings=ENCODINGS
-    )["encoding"]
-    if encoding is None:
-        raise InputError(f"{path} is not text. Give a table saved as CSV.")
-    return data.decode(encoding)
+# How well some column keys fit the table that is wanted.
+Fit = Callable[[list[str]], int]
 
 
-def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int]:
+def sheets_of(content: Content, fit: Fit) -> list[Sheet]:
+    """Find the header of a text file, or of each sheet of a workbook."""
+    path = content.path
+    if not content.is_workbook:
+        return [sheet_in(content.text, path, fit)]
+    grids = {title: rows for title, rows in read_workbook(content).items() if any(map(any, rows))}
+    return [
+        Sheet(f'{path}, sheet "{title}"', title, "", _top(rows, fit)[1], rows)
+        if len(grids) > 1
+        else Sheet(str(path), path.stem, "", _top(rows, fit)[1], rows)
+        for title, rows in (grids or {"": []}).items()
+    ]
+
+
+def sheet_in(text: str, path: Path, fit: Fit) -> Sheet:
+    """Find the delimiter and the header of some text."""
+    found = {
+        one: _top(list(islice(lines_of(text, one, "", strict=False), HEADER_WITHIN_ROWS)), fit)
+        for one in DELIMITERS
+    }
+    delimiter = max(found, key=lambda one: found[one][0])
+    return Sheet(str(path), path.stem, delimiter, found[delimiter][1], text)
+
+
+def _top(lines: list[list[str]], fit: Fit) -> tuple[tuple[int, int], list[list[str]]]:
     # Of the rows that fit, the widest is the header: a title can hold a column's name too.
-    best, found = (0, 0), (",", 0, list[str]())
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-        for at, line in enumerate(islice(reader, HEADER_WITHIN_ROWS)):
-            keys = [key for cell in line if (key := column_key(cell))]
-            if (fit := (len(set(required) & set(keys)), len(keys))) > best:
-                best, found = fit, (delimiter, at, keys)
-    delimiter, at, keys = found
-    if missing := [key for key in required if key not in keys]:
-        has = f"Row {at + 1} has {some(keys, 10)}" if keys else "The file is empty"
+    best, top = (0, 0), [list[str]()]
+    for at, line in enumerate(lines[:HEADER_WITHIN_ROWS]):
+        keys = [key for cell in line if (key := column_key(cell))]
+        if (own := (fit(keys), len(keys))) > best:
+            best, top = own, lines[: at + 1]
+    return best, top
+
+
+def read_table(
+    source: Path | Content, required: Collection[str], aliases: Mapping[str, str] | None = None
+) -> Table:
+    """Read the table whose header names all the required columns.
+
+    `aliases` lists other names for a column, squashed. One counts if it is the only one there.
+    """
+
+    def renaming(keys: list[str]) -> dict[str, str]:
+        others = {
+            own: [key for key in keys if squashed(key) in (squashed(own), *names.split())]
+            for own, names in (dict.fromkeys(required, "") | dict(aliases or {})).items()
+            if own not in keys
+        }
+        return {found[0]: own for own, found in others.items() if len(found) == 1}
+
+    def missing(keys: list[str]) -> list[str]:
+        present = {*keys, *renaming(keys).values()}
+        return [key for key in required if key not in present]
+
+    content = source if isinstance(source, Content) else Content(source)
+    sheets = sheets_of(content, lambda keys: len(required) - len(missing(keys)))
+    if len(fitting := [sheet.title for sheet in sheets if not missing(sheet.keys)]) > 1:
         raise InputError(
-            f"{path}: there is no column {some(missing)}. {has}. "
-            f"The table needs a header row with: {', '.join(required)}."
+            f"{content.path}: the sheets {some(fitting)} could each be the table. Join them, or "
+            "hide all but one."
         )
-    return delimiter, at
+    sheet = min(sheets, key=lambda one: len(missing(one.keys)))
+    if lacking := missing(sheet.keys):
+        raise sheet.lacks(lacking, f"The table needs a header row with: {', '.join(required)}.")
+    return sheet.table(renaming(sheet.keys))
 
 
 def _as_typed(cell: str) -> str:
@@ -132,9 +211,27 @@ def _as_text(cell: object) -> object:
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write UTF-8 CSV in which no text can act as a formula. `read_table` undoes the marking."""
+    """Write UTF-8 CSV in which no text can act as a formula. `read_table` undoes the marking.
+
+    A name that ends in .xlsx gets a workbook.
+    """
+    if path.suffix.lower() == ".xlsx":
+        write_xlsx(frame, path)
+        return
     safe = frame.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_as_text)
     with replacing(path) as scratch:
         safe.round(6).to_csv(scratch, index=False, lineterminator="\n")
+
+
+def write_xlsx(frame: pd.DataFrame, path: Path) -> None:
+    """A cell's type keeps text from being a formula, so only what looks marked is marked."""
+    if len(frame) > MOST_ROWS:
+        raise InputError(f"{path}: a sheet holds at most {MOST_ROWS:,} rows. Write CSV instead.")
+    cells = frame.round(6).astype(object).where(frame.notna(), "")
+    rows = chain([list(frame.columns)], cells.to_numpy().tolist())
+    with replacing(path) as scratch:
+        write_workbook(
+            ([_as_text(c) if str(c).startswith("'") else c for c in row] for row in rows), scratch
+        )

@@ -2,35 +2,60 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.recording import Spellings
 from boutline.core.spans import Floats
+from boutline.formats.content import Content
 from boutline.formats.table import Row, read_table
 from boutline.formats.times import decimal_mark, parse_seconds
 
 CORNERS = ("x1", "y1", "x2", "y2")
 REQUIRED = ("recording", "subject", "time_s", *CORNERS)
+ALIASES = {
+    "recording": "video file filename clip",
+    "subject": "animal individual track trackid id",
+    "time_s": "time timesec timeseconds seconds",
+    "x1": "xmin left xtl",
+    "y1": "ymin top ytl",
+    "x2": "xmax right xbr",
+    "y2": "ymax bottom ybr",
+}
 LARGEST_PIXEL = 100_000
 
 
 @dataclass(frozen=True)
 class TrackRows:
-    """One subject's rows under one name, in order: the time, then the box or four NaN."""
+    """One subject's rows under one name, in order: the time, then the box or four NaN.
+
+    Other programs may count `in_frames`, at a `rate` if they state one, and have their boxes in a
+    picture of another `size`. A recording that is `guessed` was taken from a file's name.
+    """
 
     recording: str
     subject: str
     values: Floats
     place: str
+    in_frames: bool = False
+    rate: float = 0.0
+    size: tuple[float, float] | None = None
+    guessed: bool = False
 
 
-def read_tracks_table(path: Path) -> list[TrackRows]:
+def tracks_frame(tracks: Sequence[TrackRows]) -> pd.DataFrame:
+    """Lay out rows that are in seconds and pixels."""
+    rows = [(one.recording, one.subject, *row) for one in tracks for row in one.values.tolist()]
+    return pd.DataFrame(rows, columns=list(REQUIRED)).round(dict.fromkeys(CORNERS, 1))
+
+
+def read_tracks_table(content: Content) -> list[TrackRows]:
     """Read every row, or raise one error that lists the rows to mend."""
-    table = read_table(path, REQUIRED)
+    path, table = content.path, read_table(content, REQUIRED, ALIASES)
     if not table.rows:
         raise InputError(f"{path} has a header but no rows, so no animal was found in the footage.")
     mark = decimal_mark((row.cells[c] for row in table.rows for c in REQUIRED[2:]), table.delimiter)
@@ -58,10 +83,12 @@ def read_tracks_table(path: Path) -> list[TrackRows]:
         )
         for key, own in found.items()
     ]
-    if not any((one.values[:, 1:] > 2).any() for one in tracks):
-        raise InputError(
-            f"{path}: no corner is above 2. Give corners in pixels, not as shares of the picture."
-        )
+    for one in tracks:
+        if (one.values[:, 1:] <= 2).all(axis=1).any() and not (one.values[:, 1:] > 2).any():
+            raise InputError(
+                f'{one.place}: no corner of "{one.subject}" is above 2. Give corners in pixels, '
+                "not as shares of the picture."
+            )
     return tracks
 
 

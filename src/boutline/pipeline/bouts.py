@@ -19,6 +19,7 @@ from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.recording import Recording, name_key
 from boutline.core.rule import BoutRule, Cut, describe_rule, fixed_rule
 from boutline.core.scores import Scores
+from boutline.core.sequences import on_one_clock
 from boutline.core.tracks import Key
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import bout_frame
@@ -26,9 +27,11 @@ from boutline.formats.scores_file import read_stored_scores
 from boutline.formats.scores_table import read_scores_table
 from boutline.formats.settings import read_ethogram, read_recipe
 from boutline.formats.table import write_table
-from boutline.pipeline.footage import Problems
-from boutline.pipeline.placing import assign, gather_or_refuse, known_labels, read_labels
+from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.placing import assign, gather_or_refuse, known_labels
 from boutline.pipeline.progress import Progress
+from boutline.pipeline.records import on_recordings, with_recordings
 from boutline.pipeline.subjects import share_labels
 
 Tracks = Mapping[Key, Scores]
@@ -42,12 +45,14 @@ def bouts(
     *,
     recipe: Location = DEFAULT_RECIPE,
     fit_to: Labels = (),
+    footage: Location | None = None,
     ethogram: Location | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Cut bouts from a scores table or a folder of results. Return them, and write them to `out`.
 
-    With `fit_to`, the rule is fitted on the recordings that those labels cover.
+    With `fit_to`, the rule is fitted on the recordings that those labels cover. They need
+    `footage` if they name chapters or count frames.
     """
     settings, problems = read_recipe(recipe).bouts, Problems(Progress(quiet=quiet))
     source, label_paths = Path(scores), as_paths(fit_to)
@@ -62,7 +67,7 @@ def bouts(
             f"{ethogram} lists {some(declared.names, 12)}, but the scores have "
             f"{some(found.names, 12)}. Make them the same."
         )
-    labels = read_labels(label_paths) if label_paths else []
+    labels = _read_labels(label_paths, footage, problems) if label_paths else []
     labels = known_labels(labels, found, "the scores have", problems) if label_paths else []
     found = _with_kinds(found, declared.behaviors if declared else infer_behaviors(labels))
     pairs = _pairs(labels, found, tracks) if labels else {}
@@ -115,6 +120,18 @@ def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
     if not (tracks := {key: one for key, one in tracks.items() if len(one.times_s)}):
         raise InputError(f"{source} has no recording with two or more rows of scores.")
     return ethogram, tracks
+
+
+def _read_labels(
+    paths: Sequence[Path], footage: Location | None, problems: Problems
+) -> list[Label]:
+    known = find_recordings(Path(footage), problems.progress) if footage else None
+    labels = read_labels(paths, known, problems)
+    refuse_all(problems.failures)
+    if not known:
+        return on_one_clock(labels)
+    placed = on_recordings(labels, with_recordings(labels, known, problems)[1], problems)
+    return [replace(row, recording=each.name) for each, _, rows in placed for row in rows]
 
 
 def _with_kinds(ethogram: Ethogram, known: Sequence[Behavior]) -> Ethogram:

@@ -23,9 +23,10 @@ from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_ethogram
 from boutline.formats.table import write_table
 from boutline.pipeline.footage import Problems, find_recordings
-from boutline.pipeline.placing import check_behaviors, read_labels
+from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.placing import check_behaviors
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.records import named_in, read_records
+from boutline.pipeline.records import read_records, with_recordings
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ def compare(
     folder = OutputFolder(Path(out), "a comparison", ("agreement.csv", "pooled.csv", "report.html"))
     problems = Problems(Progress(quiet=quiet))
     declared = read_ethogram(Path(ethogram)) if ethogram else None
-    first = read_labels([Path(truth)])
-    rows = unify_spelling(first + read_labels([Path(other)]), declared)
+    known = find_recordings(Path(footage), problems.progress) if footage else None
+    first, second = (read_labels([Path(one)], known, problems) for one in (truth, other))
+    rows, recordings = with_recordings(unify_spelling(first + second, declared), known, problems)
     if not all(any(row.subject for row in side) for side in (first, rows[len(first) :])):
         rows = _without_subjects(rows, problems)
     sides = rows[: len(first)], rows[len(first) :]
     behaviors = declared.behaviors if declared else _behaviors(sides, problems)
     check_behaviors(behaviors, rows, problems)
-    recordings = find_recordings(Path(footage), problems.progress) if footage else named_in(rows)
     ours, theirs = (
         read_records(side, behaviors, recordings, problems, have_footage=bool(footage))
         for side in sides

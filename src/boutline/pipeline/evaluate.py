@@ -24,8 +24,9 @@ from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.spans import Flags
 from boutline.core.verdict import Verdict
 from boutline.core.wording import counted
-from boutline.formats.bout_table import bout_frame
+from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
+from boutline.formats.recordings_table import recordings_frame
 from boutline.formats.settings import read_recipe
 from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Problems
@@ -44,6 +45,8 @@ from boutline.pipeline.results import (
 from boutline.training.checkpoints import FOLDS, clear_checkpoints
 from boutline.training.folds import outer_folds
 from boutline.training.validation import gather_folds
+
+JOINED = "joined_recordings.csv"
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def evaluate(
     settings, folder = read_recipe(recipe, backbone, stride_s), evaluation_folder(Path(out))
     problems = Problems(Progress(quiet=quiet))
     if against:
-        find_weights(str(against))
+        find_weights(str(against), option="--against")
     material = prepare(
         footage,
         labels,
@@ -106,7 +109,7 @@ def evaluate(
 
 def evaluation_folder(path: Path) -> OutputFolder:
     """Check that an evaluation can be written there."""
-    tables = "metrics.json", "by_recording.csv", "intervals.csv", "paired.csv"
+    tables = "metrics.json", "by_recording.csv", "intervals.csv", "paired.csv", JOINED
     return OutputFolder(
         path, "an evaluation", (*RESULT_FILES, *LOSS_FILES, *HELD_OUT_FIGURES, *tables)
     )
@@ -129,7 +132,7 @@ def evaluate_material(
 
     found = {each.key: each.found for each in held_out}
     scores = {each.key: each.scores for each in held_out}
-    bouts = bout_frame(found, scores, study.ethogram.names)
+    bouts = with_clock_times(bout_frame(found, scores, study.ethogram.names), study.recordings)
     summary = summarize(
         as_records([each.recording for each in study.labelled], found), study.ethogram
     )
@@ -141,6 +144,12 @@ def evaluate_material(
         **dict(draw_held_out(held_out, study.ethogram.names, intervals)),
         **loss_files(learner.take_losses()),
     }
+    if study.joined:
+        files[JOINED] = recordings_frame(study.recordings, folder.path)
+        problems.note(
+            "Files that were scored in sequence are one recording here. Other commands know those "
+            f"names if you give {JOINED}, from the evaluation's folder, as the footage."
+        )
     if paired is not None:
         files["paired.csv"] = paired
     stored = {

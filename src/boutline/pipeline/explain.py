@@ -25,8 +25,9 @@ from boutline.models.attention import attention_map
 from boutline.models.cache import TokenCache
 from boutline.models.model import Card, Model
 from boutline.pipeline.footage import Problems, index_parts, part_at
+from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.opening import open_model, with_background
-from boutline.pipeline.placing import assign, known_labels, read_labels
+from boutline.pipeline.placing import assign, known_labels
 from boutline.pipeline.predict import in_sample_caution
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import write_files
@@ -119,7 +120,9 @@ def _truths(
     ethogram: Ethogram,
     problems: Problems,
 ) -> dict[Key, Bouts]:
-    labels = known_labels(read_labels(paths), ethogram, "the model has", problems)
+    labels = known_labels(
+        read_labels(paths, recordings, problems), ethogram, "the model has", problems
+    )
     scored = read_scored(
         assign(labels, recordings), recordings, tracks, ethogram.behaviors, problems
     )

@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from boutline.core import spans
+from boutline.core.clock import parse_start
 from boutline.core.errors import InputError
-from boutline.core.recording import Chapter, Recording
-from boutline.core.spans import Spans
+from boutline.core.gopro import join_chapters
+from boutline.core.recording import Chapter, Recording, names_a_video
+from boutline.core.spans import Floats, Spans
 from boutline.core.wording import counted, some
 from boutline.formats.recordings_table import read_recordings_table, single_files
+from boutline.formats.table import squashed
 from boutline.pipeline.progress import Progress
-from boutline.video.container import SUFFIXES, UnreadableVideoError, find_videos
+from boutline.video.container import UnreadableVideoError, claims, find_videos
 from boutline.video.health import NO_FRAME, describe_loss
 from boutline.video.index import index_video
 from boutline.video.sampling import Feed
@@ -25,7 +30,7 @@ def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) 
     if not footage.exists():
         raise InputError(f"{footage}: there is no such file or folder. Check the path.")
     if footage.is_file():
-        if footage.suffix.lower() in SUFFIXES:
+        if names_a_video(footage.name):
             return single_files([footage], footage.parent)
         return read_recordings_table(footage)
     table = footage / TABLE_NAME
@@ -48,7 +53,17 @@ def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) 
             f"{table} does not list {counted(len(others), 'video')} of its folder "
             f"({some((other.name for other in others), 3)}). Each is taken as a group of its own."
         )
-    return listed + others
+    return listed + join_chapters(others)
+
+
+def with_starts(recordings: Sequence[Recording]) -> list[Recording]:
+    """Take each start from its first file, unless a table has a column for it."""
+    return [
+        each
+        if each.start or "starttime" in map(squashed, each.columns)
+        else replace(each, start=parse_start(claims(each.chapters[0].path).created))
+        for each in recordings
+    ]
 
 
 def file_key(path: Path) -> str:
@@ -69,6 +84,17 @@ class Part(Feed):
         return self.offset_s + self.index.duration_s + self.index.missing_s
 
 
+def times_of_frames(parts: Sequence[Part], numbers: Floats) -> Floats:
+    """Return when frames start, counted through some parts. Past the last, the rate goes on."""
+    starts_s = [part.index.shown_s + part.offset_s - parts[0].offset_s for part in parts]
+    last = parts[-1]
+    edges_s = np.concatenate(
+        [*starts_s, [last.offset_s - parts[0].offset_s + last.index.duration_s]]
+    )
+    beyond_s = (numbers - len(edges_s) + 1).clip(min=0) * last.index.frame_s
+    return np.asarray(np.interp(numbers, np.arange(len(edges_s)), edges_s) + beyond_s).round(6)
+
+
 def part_at(parts: Sequence[Part], time_s: float) -> Part:
     """Return the part of a recording that holds some time."""
     return next(part for part in reversed(parts) if part.offset_s <= time_s)
@@ -83,7 +109,7 @@ class Problems:
     notes: list[str] = field(default_factory=list)
 
     def fail(self, text: str) -> None:
-        """Report footage that could not be used at all."""
+        """Report footage or labels that could not be used at all."""
         if text not in self.failures:
             self.failures.append(text)
             self.progress.warn(text, "Failed")
@@ -114,7 +140,7 @@ def index_parts(recording: Recording, problems: Problems) -> list[Part]:
             f'"{recording.name}" cannot be placed: list them as a recording of their own.'
         )
         try:
-            index = index_video(chapter.path)
+            index = index_video(chapter.path, chapter.rate)
         except UnreadableVideoError as error:
             problems.fail(f"{chapter.name}: {error.reason}{lost if later else ''}")
             break

@@ -15,16 +15,16 @@ from boutline.core.bouts import Bouts
 from boutline.core.errors import InputError
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
-from boutline.core.recording import Recording, name_key
+from boutline.core.recording import Recording, name_key, names_a_video
 from boutline.core.wording import counted
 from boutline.formats.output_folder import OutputFolder
 from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
+from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.naming import Names
-from boutline.pipeline.placing import read_labels
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import read_records
 from boutline.pipeline.subjects import Subjects, Tracks
-from boutline.video.container import SUFFIXES, claims
+from boutline.video.container import claims
 from boutline.video.drawing import Mark, marked
 from boutline.video.frames import Frame, Picture, read_frames
 from boutline.video.write import write_timed_video
@@ -63,11 +63,13 @@ def overlay(
     boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
     captions: dict[str, dict[str, Bouts]] = defaultdict(dict)
     # A season's bouts may be given with the one video that is wanted.
-    labels = read_labels(paths) if paths else []
+    labels = read_labels(paths, recordings, problems, among_others=True) if paths else []
     there = Names(recordings, "the footage has").among_others(
         {r.recording: r.place for r in labels}
     )
-    if labels and boxes and not there:
+    if paths and not labels and not boxes:
+        raise InputError("The bouts are all of other footage. Give the videos that they are of.")
+    if paths and boxes and not there:
         problems.note("The bouts are all of other footage, so only boxes are drawn.")
     elif labels:
         labels = unify_spelling([row for row in labels if row.recording in there] or labels, None)
@@ -82,7 +84,7 @@ def overlay_folder(path: Path, recordings: Sequence[Recording]) -> OutputFolder:
     """Check that the videos can be written there. They are named in the recordings' order."""
     used, names = Counter[str](), []
     for name in (Path(each.name) for each in recordings):
-        bare = name.with_suffix("") if name.suffix.lower() in SUFFIXES else name
+        bare = name.with_suffix("") if names_a_video(name.name) else name
         stem = re.sub(r"[^\w-]+", "_", bare.as_posix()).strip("_")[-LONGEST_NAME:]
         used[key := name_key(stem)] += 1
         names.append(f"{stem}.overlay{used[key] if used[key] > 1 else ''}.mp4")

@@ -1,29 +1,24 @@
-"""Reading label files, and placing their rows on the timelines of the footage."""
+"""Placing the rows of label files on the timelines of the footage."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
-from boutline.core.errors import MOST_LISTED, InputError, refuse_all
+from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
-from boutline.core.labelling import gather, unify_spelling
+from boutline.core.gopro import video_name
+from boutline.core.labelling import PAST_END_S, gather, unify_spelling
 from boutline.core.recording import Recording, name_key
 from boutline.core.spans import Spans
 from boutline.core.wording import counted, some
-from boutline.formats.bout_table import read_bout_table
-from boutline.formats.clip_folders import read_clip_folders
 from boutline.pipeline.footage import Part, Problems
-from boutline.pipeline.naming import Names, Target
-from boutline.video.container import find_videos
+from boutline.pipeline.naming import Names
 
-# People round the length of a video up to the next second.
-PAST_END_S = 1.0
 MOST_BEHAVIORS = 200
 COLUMN_NAMES = ("recording", "time_s", "subject")
 
@@ -43,19 +38,6 @@ class Extent:
 def extents_of(parts: Sequence[Part]) -> list[Extent]:
     """Return the extents of chapters that were opened."""
     return [Extent(p.offset_s, p.end_s, p.index.open_ended) for p in parts]
-
-
-def read_labels(paths: Sequence[Path]) -> list[Label]:
-    """Read bout tables and folders of sorted clips."""
-    if not paths:
-        raise InputError("No labels were given. Give a bout table, or a folder of sorted clips.")
-    labels = []
-    for path in paths:
-        if path.is_dir():
-            labels += read_clip_folders(path, find_videos(path, stills=True))
-        else:
-            labels += read_bout_table(path)
-    return labels
 
 
 def known_labels(
@@ -80,19 +62,8 @@ def assign(
     labels: Sequence[Label], recordings: Sequence[Recording], holder: str = "the footage has"
 ) -> dict[int, list[Row]]:
     """Sort labels by the number of their recording. This opens no video."""
-    names = Names(recordings, holder)
-    first_places = {label.recording: label.place for label in reversed(labels)}
-    targets: dict[str, Target] = {}
-    problems: list[str] = []
-    for name in dict.fromkeys(label.recording for label in labels):
-        try:
-            targets[name] = names.find(name)
-        except ValueError as error:
-            problems.append(f"{first_places[name]}: {error}.")
-        if len(problems) == MOST_LISTED - 1:
-            problems.append("Later rows were not checked.")
-            break
-    refuse_all(problems)
+    places = {label.recording: label.place for label in reversed(labels)}
+    targets = Names(recordings, holder).find_all(dict(reversed(places.items())))
     rows = defaultdict(list)
     for label in labels:
         at, chapter = targets[label.recording]
@@ -101,13 +72,17 @@ def assign(
 
 
 def place(
-    rows: Sequence[Row], recording: Recording, parts: Sequence[Extent], problems: list[str]
+    rows: Sequence[Row],
+    recording: Recording,
+    parts: Sequence[Extent],
+    refusals: list[str],
+    problems: Problems,
 ) -> list[Label]:
     """Count times from the recording's start. Rows in footage that is lost are dropped."""
     open_ended = parts[-1].open_ended
     whole = len(parts) == len(recording.chapters) and not open_ended
     placed = []
-    for label, chapter in rows:
+    for label, chapter in [*rows, *_watched_chapters(rows, recording, parts, refusals, problems)]:
         if chapter is not None and chapter >= len(parts):
             continue
         offset_s = 0.0 if chapter is None else parts[chapter].offset_s
@@ -117,7 +92,7 @@ def place(
         beyond = end_s > length_s + PAST_END_S or (label.start_s >= length_s and not instant)
         end_known = whole if chapter is None else chapter < len(parts) - 1 or not open_ended
         if beyond and end_known:
-            problems.append(
+            refusals.append(
                 f'{label.place}: it runs to {end_s:g} s, but "{label.recording}" ends at '
                 f"{length_s:.2f} s. Check that times are seconds from its first frame, not "
                 "frames, milliseconds or the time of day, and that the file was copied whole."
@@ -129,6 +104,41 @@ def place(
             # It still says that the readable part was not watched.
             placed.append(replace(label, start_s=length_s, end_s=length_s))
     return placed
+
+
+def _watched_chapters(
+    rows: Sequence[Row],
+    recording: Recording,
+    parts: Sequence[Extent],
+    refusals: list[str],
+    problems: Problems,
+) -> list[Row]:
+    """Say what becomes of chapters that no row names, and return any `observed` rows for that.
+
+    It was not the user who joined a GoPro's files, so scoring one says nothing of the others.
+    """
+    named = defaultdict(list)
+    for label, chapter in rows:
+        if chapter is None or label.behavior == OBSERVED:
+            return []
+        named[chapter].append(label)
+    if not (bare := [one.name for at, one in enumerate(recording.chapters) if at not in named]):
+        return []
+    by_camera = all(video_name(chapter.name) for chapter in recording.chapters)
+    problems.note(
+        f"No label names {some(bare, 3)}, though other chapters of the recording have some, so it "
+        f"counts as {'unscored' if by_camera else 'watched and empty'}. If that is wrong, add "
+        f'"{OBSERVED}" rows for what was watched.'
+    )
+    watched: list[Row] = []
+    for at, own in named.items():
+        if by_camera and at < len(parts):
+            length_s = parts[at].end_s - parts[at].offset_s
+            own = [replace(row, end_s=min(row.end_s, length_s)) for row in own]
+            gather_or_refuse(own, (), recording.chapters[at].name, length_s, refusals)
+            whole = Label(own[0].recording, OBSERVED, 0, math.inf, own[0].place)
+            watched.append((whole, at))
+    return watched
 
 
 def gather_or_refuse(

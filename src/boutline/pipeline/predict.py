@@ -18,13 +18,13 @@ from boutline.core.recording import Recording
 from boutline.core.rule import describe_rule
 from boutline.core.tracks import Key
 from boutline.core.wording import counted, length
-from boutline.formats.bout_table import bout_frame
+from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.scores_file import read_scores
 from boutline.formats.table import write_table
 from boutline.models.cache import TokenCache
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, read_card
-from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
@@ -65,7 +65,7 @@ def predict(
     """
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     folder = prediction_folder(Path(out))
-    recordings = find_recordings(Path(footage), problems.progress)
+    recordings = with_starts(find_recordings(Path(footage), problems.progress))
     boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
     loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
     beside = folder.path / "model"
@@ -100,7 +100,7 @@ def predict_with(
     card = with_background(card, (one.scores for one in scored.values()))
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
-    bouts = bout_frame(found, scores, card.ethogram.names)
+    bouts = with_clock_times(bout_frame(found, scores, card.ethogram.names), recordings)
     summary = summarize(as_records(recordings, found), card.ethogram)
 
     observed_s = sum(spans.total(each.observed) for each in found.values())

@@ -11,8 +11,10 @@ from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior
 from boutline.core.labelling import merge_rows, subject_bouts
 from boutline.core.recording import Recording, Spellings
+from boutline.core.sequences import on_one_clock
 from boutline.core.spans import Spans
 from boutline.pipeline.footage import Problems, index_parts
+from boutline.pipeline.joining import join_played
 from boutline.pipeline.placing import (
     Extent,
     Row,
@@ -24,14 +26,41 @@ from boutline.pipeline.placing import (
 )
 
 ALL_TIME = spans.as_spans([0, math.inf])
+NONE_READABLE = "None of the labelled footage can be read."
 
 
-def named_in(labels: Sequence[Label]) -> list[Recording]:
-    """Without footage, each name in the labels is a recording and a group."""
-    if clip := next((label for label in labels if math.isinf(label.end_s)), None):
+def refuse_clips(labels: Sequence[Label]) -> None:
+    """Only its file says how long a sorted clip is."""
+    if clip := next((r for r in labels if math.isinf(r.end_s) and r.behavior != OBSERVED), None):
         raise InputError(f"{clip.place} is a sorted clip. Give its folder with --footage as well.")
+
+
+def with_recordings(
+    labels: Sequence[Label], footage: Sequence[Recording] | None, problems: Problems
+) -> tuple[list[Label], list[Recording]]:
+    """Without footage, each name or sequence in the labels is a recording and a group."""
+    if footage:
+        return list(labels), join_played(footage, labels, problems)
+    refuse_clips(labels)
+    labels = on_one_clock(labels)
     names = dict.fromkeys(map(Spellings(), (label.recording for label in labels)))
-    return [Recording.known_by(name) for name in names]
+    return labels, [Recording.known_by(name) for name in names]
+
+
+def on_recordings(
+    labels: Sequence[Label], recordings: Sequence[Recording], problems: Problems
+) -> list[tuple[Recording, list[Extent], list[Label]]]:
+    """Return each labelled recording that can be read, with its chapters and its rows."""
+    found, refusals = [], list[str]()
+    for at, rows in assign(labels, recordings).items():
+        recording = recordings[at]
+        extents = _scanned(recording) or extents_of(index_parts(recording, problems))
+        if extents and (placed := place(rows, recording, extents, refusals, problems)):
+            found.append((recording, extents, placed))
+    refuse_all(refusals)
+    if not found:
+        raise InputError(NONE_READABLE)
+    return found
 
 
 def read_records(
@@ -50,7 +79,7 @@ def read_records(
     for at, rows in assign(labels, recordings).items():
         recording = recordings[at]
         extents, filmed = _timeline(recording, rows, problems) if have_footage else _unknown()
-        placed = place(rows, recording, extents, refusals) if extents else []
+        placed = place(rows, recording, extents, refusals, problems) if extents else []
         if not placed:
             continue
         whole = gather_or_refuse(placed, behaviors, recording.name, extents[-1].end_s, refusals)
@@ -68,7 +97,7 @@ def read_records(
     refuse_all(refusals)
     note_unwatched(unwatched, problems)
     if not records:
-        raise InputError("None of the labelled footage can be read.")
+        raise InputError(NONE_READABLE)
     return records
 
 
@@ -90,14 +119,18 @@ def _unknown() -> tuple[list[Extent], Spans]:
     return [Extent(0, math.inf)], ALL_TIME
 
 
+def _scanned(recording: Recording) -> list[Extent]:
+    lengths_s = [chapter.duration_s or 0 for chapter in recording.chapters]
+    ends_s = list(accumulate(lengths_s)) if all(lengths_s) else []
+    return list(map(Extent, [0, *ends_s], ends_s))
+
+
 def _timeline(
     recording: Recording, rows: Sequence[Row], problems: Problems
 ) -> tuple[list[Extent], Spans]:
     """Find the lengths of a recording's files, opening them only if nothing else will do."""
-    lengths_s = [chapter.duration_s or 0 for chapter in recording.chapters]
-    if all(lengths_s):
-        ends_s = list(accumulate(lengths_s))
-        return list(map(Extent, [0, *ends_s], ends_s)), spans.as_spans([0, ends_s[-1]])
+    if extents := _scanned(recording):
+        return extents, spans.as_spans([0, extents[-1].end_s])
     whole = all(chapter is None and math.isfinite(label.end_s) for label, chapter in rows)
     if whole and any(label.behavior == OBSERVED for label, _ in rows):
         return _unknown()[0] * len(recording.chapters), ALL_TIME

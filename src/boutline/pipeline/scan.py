@@ -4,32 +4,50 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from boutline.core.errors import InputError
 from boutline.core.files import back_up
-from boutline.core.recording import name_key
+from boutline.core.gopro import video_name
+from boutline.core.recording import Recording, name_key
 from boutline.core.wording import counted, length
-from boutline.formats.recordings_table import MEASURED, own_columns, relative_name
-from boutline.formats.table import column_key, read_table, write_table
+from boutline.formats.recordings_table import (
+    MEASURED,
+    own_columns,
+    rate_in,
+    read_listing,
+    relative_name,
+)
+from boutline.formats.table import column_key, squashed, write_table
 from boutline.pipeline.footage import file_key, find_recordings
 from boutline.pipeline.progress import Progress
-from boutline.video.health import examine
+from boutline.video.container import claims
+from boutline.video.health import Health, examine
+from boutline.video.index import NO_RATE
 
 MOST_WORKERS = 4
 
 
 def scan(
-    footage: str | Path, out: str | Path | None = None, *, quick: bool = False, quiet: bool = False
+    footage: str | Path,
+    out: str | Path | None = None,
+    *,
+    quick: bool = False,
+    fps: float | None = None,
+    quiet: bool = False,
 ) -> pd.DataFrame:
     """Return a recordings table with each file's length, size and state, and write it to `out`.
 
     If `out` exists, its rows and the user's own columns are kept, and new files are added.
-    `quick` does not decode the files through, and so misses garbled pictures.
+    `quick` does not decode the files through, and so misses garbled pictures. `fps` is the rate of
+    raw streams that do not state one.
     """
     footage, progress = Path(footage), Progress(quiet=quiet)
+    if fps is not None and not 0 < fps < 10**4:
+        raise InputError(f"--fps is {fps:g}. Give the frames a second, such as 25 or 29.97.")
     home = Path(out).parent if out else footage if footage.is_dir() else footage.parent
     rows = _rows_to_keep(Path(out), home) if out and Path(out).exists() else {}
     _add_found(rows, footage, home, progress)
@@ -38,7 +56,7 @@ def scan(
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
     try:
         with progress.task("Checking files", sum(sizes)) as advance:
-            healths = pool.map(lambda path: examine(path, quick=quick), paths)
+            healths = pool.map(partial(_examine, quick=quick, fps=fps), paths, rows.values())
             for row, health, size in zip(rows.values(), healths, sizes, strict=True):
                 row.update(asdict(health))
                 advance(size)
@@ -47,7 +65,11 @@ def scan(
                     progress.warn(f"{row['file']}: {health.problem}", heading)
     finally:
         pool.shutdown(cancel_futures=True)
-    table = pd.DataFrame(list(rows.values()))
+    first: dict[str, str] = {}
+    table = pd.DataFrame(
+        {first.setdefault(squashed(heading), heading): cell for heading, cell in row.items()}
+        for row in rows.values()
+    )
     table = table[[*table.columns.drop(list(MEASURED)), *MEASURED]].astype(
         {"duration_s": float, "frames": "Int64", "width": "Int64", "height": "Int64"}
     )
@@ -59,16 +81,28 @@ def scan(
     return table
 
 
+def _examine(path: Path, row: dict[str, object], *, quick: bool, fps: float | None) -> Health:
+    """Also fill in the row's rate and start, where the user gave none."""
+    keys = {squashed(heading): heading for heading in row}
+    health = examine(path, quick=quick)
+    if health.problem == NO_RATE:
+        heading = keys.get("framerate") or keys.get("fps", "frame_rate")
+        if rate := fps or rate_in(str(row.get(heading, ""))):
+            row[heading], health = f"{rate:g}", examine(path, rate, quick=quick)
+    if "starttime" not in keys and (created := claims(path).created):
+        row["start_time"] = created
+    return health
+
+
 def _add_found(
     rows: dict[str, dict[str, object]], footage: Path, home: Path, progress: Progress
 ) -> None:
     taken = {name_key(str(row["recording"])) for row in rows.values()}
     for recording in find_recordings(footage, progress):
         new = [chapter for chapter in recording.chapters if file_key(chapter.path) not in rows]
-        name = recording.name
-        if name == recording.chapters[0].name:
-            # Cameras reuse file names, so only the path from the table tells two cards apart.
-            name = relative_name(recording.chapters[0].path, home)
+        name, group = (
+            _from_table(one, recording, home) for one in (recording.name, recording.group)
+        )
         if len(new) == len(recording.chapters) and name_key(name) in taken:
             raise InputError(
                 f'The table already has a recording "{name}" with other files, and these would '
@@ -78,9 +112,17 @@ def _add_found(
             rows[file_key(chapter.path)] = {
                 "file": relative_name(chapter.path, home),
                 "recording": name,
-                "group": name if recording.group == recording.name else recording.group,
+                "group": group,
                 **_beside_ours(recording.columns),
             }
+
+
+def _from_table(name: str, recording: Recording, home: Path) -> str:
+    """Cameras reuse file names, so only the path from the table tells two cards apart."""
+    first = recording.chapters[0]
+    if name == first.name or name.startswith(video_name(first.name) or "\0"):
+        return relative_name(first.path.with_name(name.rpartition("/")[2]), home)
+    return name
 
 
 def _beside_ours(own: Mapping[str, str]) -> dict[str, str]:
@@ -92,7 +134,7 @@ def _beside_ours(own: Mapping[str, str]) -> dict[str, str]:
 
 def _rows_to_keep(table_path: Path, home: Path) -> dict[str, dict[str, object]]:
     try:
-        table = read_table(table_path, ("file",))
+        table = read_listing(table_path)
     except InputError as error:
         raise InputError(
             f"{table_path} exists and is not a recordings table, so it was left alone. "

@@ -16,8 +16,10 @@ from boutline.core.recording import Recording, name_key
 from boutline.core.tracks import Key, title
 from boutline.core.wording import counted, length, some
 from boutline.formats.settings import read_ethogram
-from boutline.pipeline.footage import Part, Problems, index_parts
+from boutline.pipeline.footage import Part, Problems, index_parts, with_starts
 from boutline.pipeline.grouping import groups_by, join_copies
+from boutline.pipeline.joining import join_played
+from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.placing import (
     Row,
     assign,
@@ -26,7 +28,6 @@ from boutline.pipeline.placing import (
     gather_or_refuse,
     note_unwatched,
     place,
-    read_labels,
 )
 from boutline.pipeline.sorted_clips import footage_and_clips
 from boutline.pipeline.subjects import Tracks, share_labels, subjects_of
@@ -59,7 +60,10 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Study:
-    """All the footage, the part of it that is labelled, and what the labels are of."""
+    """All the footage, the part of it that is labelled, and what the labels are of.
+
+    If the labels `joined` files, some recordings have names that the footage alone does not give.
+    """
 
     recordings: list[Recording]
     labelled: list[Labelled]
@@ -67,6 +71,7 @@ class Study:
     group_by: str
     label_files: list[str]
     tracks: Tracks | None
+    joined: bool
 
     @property
     def groups(self) -> set[str]:
@@ -101,7 +106,10 @@ def load_study(
     """Read and check everything. Checks that need no video come first."""
     to_predict, recordings = footage_and_clips(footage, label_paths, problems.progress)
     declared = read_ethogram(ethogram_path) if ethogram_path else None
-    labels = unify_spelling(read_labels(label_paths), declared)
+    labels = unify_spelling(read_labels(label_paths, recordings, problems), declared)
+    wanted = {chapter.path for each in to_predict for chapter in each.chapters}
+    count, recordings = len(recordings), with_starts(join_played(recordings, labels, problems))
+    to_predict = [each for each in recordings if each.chapters[0].path in wanted]
     behaviors = declared.behaviors if declared else infer_behaviors(labels)
     check_behaviors(behaviors, labels, problems)
     tracks = Tracks(tracks_path, recordings, problems) if tracks_path else None
@@ -146,7 +154,13 @@ def load_study(
         )
     ethogram = declared or Ethogram(behaviors, exclusive=not overlap)
     study = Study(
-        to_predict, labelled, ethogram, group_by, [path.name for path in label_paths], tracks
+        to_predict,
+        labelled,
+        ethogram,
+        group_by,
+        [path.name for path in label_paths],
+        tracks,
+        joined=len(recordings) < count,
     )
     problems.progress.say(_describe(study, declared=bool(declared), overlap=overlap))
     _check_examples(study, problems)
@@ -167,12 +181,13 @@ def read_scored(
             recording = recordings[at]
             parts = index_parts(recording, problems)
             advance(1)
-            if not parts or not (placed := place(own, recording, extents_of(parts), refusals)):
+            if not parts or not (
+                placed := place(own, recording, extents_of(parts), refusals, problems)
+            ):
                 continue
             whole = gather_or_refuse(placed, behaviors, recording.name, parts[-1].end_s, refusals)
             if whole is None:
                 continue
-            _note_bare_chapters(own, parts, problems)
             watched.append((placed, whole.observed))
             subjects = subjects_of(recording, parts, tracks)
             in_view = {
@@ -217,16 +232,6 @@ def _untracked(labels: Sequence[Label], in_view: Mapping[str, spans.Spans]) -> l
             np.array([(label.start_s + label.end_s) / 2]),
         )
     ]
-
-
-def _note_bare_chapters(rows: Sequence[Row], parts: Sequence[Part], problems: Problems) -> None:
-    named = {chapter for _, chapter in rows}
-    bare = [part.chapter.name for number, part in enumerate(parts) if number not in named]
-    if bare and None not in named and all(label.behavior != OBSERVED for label, _ in rows):
-        problems.note(
-            f"No label names {some(bare, 3)}, though other chapters of the recording have some, so "
-            f'it counts as watched and empty. If it was not, add "{OBSERVED}" rows for what was.'
-        )
 
 
 def _note_contradictions(labelled: Sequence[Labelled], problems: Problems) -> None:

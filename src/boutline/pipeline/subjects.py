@@ -13,32 +13,43 @@ from boutline.core.bouts import Label
 from boutline.core.boxes import is_outside
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED
+from boutline.core.labelling import PAST_END_S
 from boutline.core.recording import Recording, name_key
 from boutline.core.spans import Floats, Spans
 from boutline.core.tracks import Track
 from boutline.core.wording import counted, length, some
-from boutline.formats.tracks_table import TrackRows, read_tracks_table
+from boutline.formats.track_files import read_track_file
+from boutline.formats.tracks_table import TrackRows
 from boutline.pipeline.footage import Part, Problems
+from boutline.pipeline.foreign_tracks import as_ours
 from boutline.pipeline.naming import Names
-from boutline.pipeline.placing import PAST_END_S
 from boutline.pipeline.records import by_subject
 from boutline.video.frames import frame_size
 
 MOST_OUTSIDE = 0.5
 LONGEST_JOIN_S = 1.5
+USUAL_PER_S = 30
 
 Subjects = dict[str, list[Part]]
 
 
 class Tracks:
-    """A tracks table, matched to the footage. It may cover other footage too."""
+    """A file of tracks, matched to the footage. It may cover other footage too."""
 
-    def __init__(self, path: Path, recordings: Sequence[Recording], problems: Problems) -> None:
+    def __init__(
+        self,
+        path: Path,
+        recordings: Sequence[Recording],
+        problems: Problems,
+        table: Sequence[TrackRows] = (),
+    ) -> None:
         self.path, self._problems = path, problems
         self._rows: dict[str, list[tuple[TrackRows, int | None]]] = defaultdict(list)
-        table = read_tracks_table(path)
+        table = table or read_track_file(path)
         places = {rows.recording: rows.place for rows in reversed(table)}
         targets = Names(recordings, "the footage has").among_others(places)
+        if not targets and table[0].guessed and len(recordings) == 1:
+            targets = {table[0].recording: (0, None)}
         for rows in table:
             if target := targets.get(rows.recording):
                 self._rows[recordings[target[0]].name].append((rows, target[1]))
@@ -48,9 +59,12 @@ class Tracks:
                 f'the footage has "{recordings[0].name}". Give the tracks of this footage.'
             )
         if bare := [each.name for each in recordings if each.name not in self._rows]:
+            others = [name for name in places if name not in targets]
             problems.note(
                 f"{path.name} has no track in {counted(len(bare), 'recording')} "
-                f"({some(bare, 3)}). Time without a track counts as unobserved."
+                f"({some(bare, 3)}), so nothing is seen there."
+                + f" It has tracks of {some(others, 2)}, which the footage lacks."
+                * bool(others)
             )
 
     def covers(self, recording: Recording) -> bool:
@@ -59,12 +73,33 @@ class Tracks:
 
     def tracked_s(self, recording: Recording) -> float:
         """Add up the time from each track's first row to its last."""
-        return sum(float(np.ptp(rows.values[:, 0])) for rows, _ in self._rows[recording.name])
+        return sum(
+            float(np.ptp(rows.values[:, 0])) / (rows.rate or USUAL_PER_S if rows.in_frames else 1)
+            for rows, _ in self._rows[recording.name]
+        )
+
+    def rows_of(self, recording: Recording, parts: Sequence[Part]) -> list[TrackRows]:
+        """Return a recording's rows in seconds and pixels, under the names of the footage."""
+        return [
+            replace(rows, recording=recording.name if at is None else recording.chapters[at].name)
+            for rows, at in self._converted(recording, parts)[0]
+        ]
+
+    def _converted(
+        self, recording: Recording, parts: Sequence[Part]
+    ) -> tuple[list[tuple[TrackRows, int | None]], tuple[int, int] | None]:
+        own = [pair for pair in self._rows[recording.name] if (pair[1] or 0) < len(parts)]
+        if not own or not (size := frame_size(parts[0].index)):
+            return [pair for pair in own if not pair[0].size and pair[0].subject], None
+        return [
+            (ours, at)
+            for rows, at in own
+            for ours in as_ours(rows, parts if at is None else parts[at : at + 1], size)
+        ], size
 
     def follow(self, recording: Recording, parts: Sequence[Part]) -> Subjects:
         """Return each animal's copy of the parts, with its track on each file's clock."""
-        own = [pair for pair in self._rows[recording.name] if (pair[1] or 0) < len(parts)]
-        size, found = frame_size(parts[0].index) if own else None, defaultdict(list)
+        (own, size), found = self._converted(recording, parts), defaultdict(list)
         for rows, chapter in own:
             first, last = parts[chapter or 0], parts[-1 if chapter is None else chapter]
             values = rows.values + np.array([first.offset_s, 0, 0, 0, 0])

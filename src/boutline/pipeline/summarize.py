@@ -4,7 +4,7 @@ import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from boutline.analysis import summary as tables
 from boutline.analysis.figures.pooled import FIGURE_FILES, draw_figures
-from boutline.analysis.pooling import pool
+from boutline.analysis.pooling import HOUR, pool
 from boutline.analysis.report.page import render_summary
 from boutline.analysis.uncertainty import RESAMPLES
 from boutline.core import spans
@@ -23,14 +23,16 @@ from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
 from boutline.core.recording import Recording, Spellings, name_key
 from boutline.core.wording import counted, length, some
+from boutline.formats.bout_table import with_clock_times
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_ethogram
 from boutline.formats.table import column_key, write_table
-from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.grouping import groups_by
-from boutline.pipeline.placing import check_behaviors, read_labels
+from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.placing import check_behaviors
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.records import named_in, read_records
+from boutline.pipeline.records import read_records, with_recordings
 
 TABLES = ("summary", "pooled", "each_bout", "transitions", "bins")
 MOST_BIN_ROWS = 500_000
@@ -67,10 +69,11 @@ def summarize(
     names = [*(f"{name}.csv" for name in TABLES), *FIGURE_FILES, "report.html", "methods.txt"]
     folder, problems = OutputFolder(Path(out), "a summary", names), Problems(Progress(quiet=quiet))
     declared = read_ethogram(Path(ethogram)) if ethogram else None
-    rows = unify_spelling(read_labels(as_paths(labels)), declared)
+    known = find_recordings(Path(footage), problems.progress) if footage else None
+    rows = unify_spelling(read_labels(as_paths(labels), known, problems), declared)
+    rows, recordings = with_recordings(rows, known and with_starts(known), problems)
     found = declared or Ethogram(infer_behaviors(rows), exclusive=False)
     check_behaviors(found.behaviors, rows, problems)
-    recordings = find_recordings(Path(footage), problems.progress) if footage else named_in(rows)
     records = read_records(rows, found.behaviors, recordings, problems, have_footage=bool(footage))
     endless = sorted(
         {r.recording.name for r in records if math.isinf(spans.total(r.bouts.observed))}
@@ -87,11 +90,11 @@ def summarize(
     watched = [record for record in records if len(record.bouts.observed)]
     if not watched:
         raise InputError(f'No time was watched. Give the "{OBSERVED}" rows a length.')
-    pooled = pool(_strata(watched, [by] if isinstance(by, str) else by), found)
+    pooled = pool(_strata(watched, [by] if isinstance(by, str) else by, problems), found)
     result = Summary(
         tables.summarize(records, found),
         pooled,
-        tables.list_bouts(records, found),
+        with_clock_times(tables.list_bouts(records, found), recordings),
         tables.count_transitions(records, found),
         tables.summarize_bins(records, found, bin_s) if bin_s else None,
         _methods(watched, bin_s),
@@ -142,9 +145,15 @@ def _check_bins(records: Sequence[Record], ethogram: Ethogram, bin_s: float) -> 
         )
 
 
-def _strata(records: Sequence[Record], by: Sequence[str]) -> dict[tuple[str, str], list[Record]]:
+def _strata(
+    records: Sequence[Record], by: Sequence[str], problems: Problems
+) -> dict[tuple[str, str], list[Record]]:
     strata = defaultdict(list, {("", "all"): list(records)})
     for column in {column_key(column): column for column in by}.values():
+        own = {column_key(heading) for record in records for heading in record.recording.columns}
+        if column_key(column) == HOUR and HOUR not in own:
+            strata |= _by_hour(records, problems)
+            continue
         if column_key(column) == "subject" and any(record.subject for record in records):
             values = list(map(Spellings(), (record.subject for record in records)))
         else:
@@ -152,6 +161,25 @@ def _strata(records: Sequence[Record], by: Sequence[str]) -> dict[tuple[str, str
         for value, record in zip(values, records, strict=True):
             strata[column, value].append(record)
     return strata
+
+
+def _by_hour(records: Sequence[Record], problems: Problems) -> dict[tuple[str, str], list[Record]]:
+    strata = defaultdict(list)
+    for record in records:
+        observed, start = record.bouts.observed, record.recording.start
+        if not start or math.isinf(observed.max()):
+            raise InputError(
+                f'Nothing says when "{record.recording.name}" began and ended, so it has no hours. '
+                "Give --footage, with a start_time in its table where the files have none."
+            )
+        for hour, window in start.hours(observed.max()).items():
+            if len(spans.intersect(observed, window)):
+                strata[HOUR, f"{hour:02}"].append(replace(record, window=window))
+    problems.note(
+        "Hours are those of start_time, which comes from the camera's clock unless you gave it. "
+        "Check that the clock was set, and to local time."
+    )
+    return dict(sorted(strata.items()))
 
 
 def _methods(records: Sequence[Record], bin_s: float | None) -> str:

@@ -2,19 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
 
+from boutline.core.clock import parse_start
 from boutline.core.errors import InputError
+from boutline.core.recording import VIDEO_SUFFIXES
 from boutline.video.stills import UNREADABLE, as_plain_bitmap, is_still
 
-SUFFIXES = frozenset(
-    ".3gp .asf .avi .flv .gif .h264 .h265 .hevc .m2t .m2ts .m4v .mkv .mod .mov .mp4 .mpeg .mpg "  # noqa: SIM905
-    ".mts .ogg .ogv .tod .ts .vob .webm .wmv".split()
-)
 # The videos that `overlay` writes are no footage, wherever they are kept.
 OVERLAY = re.compile(r"\.overlay\d*\.mp4$")
 
@@ -23,6 +25,11 @@ ONLY_THIS_FILE = {
     "format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf,ogg,gif,flv,h264,hevc",
     "protocol_whitelist": "file",
 }
+# Twice the pixels of 8K.
+MOST_PIXELS = 8192 * 8192
+# An iPhone's own tag has the local time. Its creation_time is in UTC.
+CREATION_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
+CLOCK_NEVER_SET = 1980
 
 
 class UnreadableVideoError(InputError):
@@ -58,14 +65,54 @@ def open_video(path: Path) -> InputContainer:
         raise UnreadableVideoError(path, reason) from error
 
 
-def claims(path: Path) -> tuple[float, float]:
-    """Return the header's duration and frame rate, or 0. They can be wrong, so only forecast."""
+class Claims(NamedTuple):
+    """What a header says, or 0. It can be wrong, so no frame's time is taken from it.
+
+    A player shows the first frame at `lead_s`, if the sound begins before it.
+    """
+
+    duration_s: float = 0.0
+    rate: float = 0.0
+    lead_s: float = 0.0
+    created: str = ""
+
+
+def claims(path: Path) -> Claims:
+    """Read only the header."""
     try:
         with open_video(path) as container:
-            rates = [float(stream.guessed_rate or 0) for stream in container.streams.video]
-            return max(container.duration or 0, 0) / av.time_base, next(iter(rates), 0.0)
+            if not (streams := picture_streams(container)):
+                return Claims()
+            stream = max(streams, key=lambda one: (one.duration or 0) * (one.time_base or 0))
+            first_s = (stream.start_time or 0) * float(stream.time_base or 0)
+            lead_s = first_s - (container.start_time or 0) / av.time_base
+            return Claims(
+                max(container.duration or 0, 0) / av.time_base,
+                float(stream.guessed_rate or 0),
+                max(round(lead_s, 4), 0) if stream.start_time is not None else 0,
+                _created({key.lower(): text for key, text in container.metadata.items()}),
+            )
     except UnreadableVideoError:
-        return 0.0, 0.0
+        return Claims()
+
+
+def picture_streams(container: InputContainer) -> list[VideoStream]:
+    """Return the video streams that can be decoded and are no cover."""
+    return [
+        stream
+        for stream in container.streams.video
+        if not stream.disposition & Disposition.attached_pic and stream.codec_context
+    ]
+
+
+def _created(tags: Mapping[str, str]) -> str:
+    """Most cameras store their own clock's time as if it were UTC, so it is kept as it stands."""
+    for name in CREATION_TAGS:
+        with suppress(ValueError):
+            start = parse_start(tags.get(name, ""))
+            if start and start.dated and start.moment.year > CLOCK_NEVER_SET:
+                return start.moment.isoformat(" ", "seconds")
+    return ""
 
 
 def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:
@@ -82,7 +129,7 @@ def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "$")))
         paths = [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
-        videos = [path for path in paths if path.suffix.lower() in SUFFIXES]
+        videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
         taken = {name for video in videos for name in (video.stem, video.name)}
         yield from (video for video in videos if not OVERLAY.search(video.name))
         yield from (path for path in paths if stills and is_still(path) and path.stem not in taken)

@@ -19,7 +19,7 @@ from PIL import Image
 from boutline.core import spans
 from boutline.core.boxes import Boxes
 from boutline.core.spans import Flags, Spans
-from boutline.video.container import open_video
+from boutline.video.container import MOST_PIXELS, open_video
 from boutline.video.index import VideoIndex, packets
 
 Picture = NDArray[np.uint8]
@@ -149,6 +149,8 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame
         stream = cast(VideoStream, container.streams[index.stream])
         # Frame threads drop the last frames of a cut file and hide its errors.
         stream.thread_type = "SLICE"
+        # The size can change part-way, past what the header was checked for.
+        stream.codec_context.options = {"max_pixels": str(2 * MOST_PIXELS)}
         aspect = stream.sample_aspect_ratio or Fraction(1)
         numbered = zip(
             range(first, np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False

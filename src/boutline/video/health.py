@@ -39,10 +39,10 @@ def describe_loss(index: VideoIndex, readable: Spans) -> str:
     return " ".join(sentences)
 
 
-def examine(path: Path, *, quick: bool = False) -> Health:
+def examine(path: Path, rate: float | None = None, *, quick: bool = False) -> Health:
     """Decode a whole file. `quick` decodes only its start, and so misses garbled pictures."""
     try:
-        index = index_video(path)
+        index = index_video(path, rate)
     except UnreadableVideoError as error:
         return Health(problem=error.reason)
     frames = read_frames(index)

@@ -1,5 +1,6 @@
 """When each frame of a file is shown, measured from its packets without decoding them."""
 
+import hashlib
 import math
 from array import array
 from collections import defaultdict
@@ -12,13 +13,12 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from boutline.core import spans
 from boutline.core.files import checksum
 from boutline.core.spans import Flags, Floats, Spans
-from boutline.video.container import UnreadableVideoError, open_video
+from boutline.video.container import MOST_PIXELS, UnreadableVideoError, open_video, picture_streams
 
 # A longer wait for the next frame is a gap in the recording, not a slow frame rate.
 GAP_FRAMES = 3.5
@@ -30,6 +30,10 @@ TS_PACKET_BYTES = (188, 192, 204)
 STORED_FIELDS = 8
 # In these containers, a packet that a seek lands on can be told by its place in the file.
 SEEKABLE = ("mov", "matroska")
+NO_RATE = (
+    "it has neither timestamps nor a frame rate. Say at which it was filmed, as in: boutline scan "
+    "FOOTAGE --fps 30 -o FOOTAGE/recordings.csv"
+)
 
 
 @dataclass(frozen=True)
@@ -98,14 +102,20 @@ def packets(container: InputContainer, *streams: VideoStream) -> Iterator["av.Pa
         return
 
 
-def index_video(path: Path) -> VideoIndex:
-    """Read through a file once. The cost is that of copying it."""
+def index_video(path: Path, rate: float | None = None) -> VideoIndex:
+    """Read through a file once. The cost is that of copying it.
+
+    `rate` is the frames a second, for a file that has neither timestamps nor a rate of its own.
+    """
     with open_video(path) as container:
-        videos = {
-            stream.index: stream
-            for stream in container.streams.video
-            if not stream.disposition & Disposition.attached_pic and stream.codec_context
-        }
+        videos = {stream.index: stream for stream in picture_streams(container)}
+        for one in videos.values():
+            if one.width * one.height > MOST_PIXELS:
+                reason = (
+                    f"its pictures are {one.width} by {one.height}, over the limit of "
+                    f"{MOST_PIXELS / 1e6:.0f} megapixels. Scale it down, or leave it out."
+                )
+                raise UnreadableVideoError(path, reason)
         stored: dict[int, array[float]] = defaultdict(lambda: array("d"))
         first_s, last_s = 0.0, 0.0
         for packet in packets(container):
@@ -125,11 +135,16 @@ def index_video(path: Path) -> VideoIndex:
         stream = videos[max(stored, key=lambda at: len(stored[at]))]
         shortfall_s = (container.duration or 0) / av.time_base - (last_s - first_s)
         table = np.array(stored[stream.index]).reshape(-1, STORED_FIELDS)
-        return _build(path, container.format.name, stream, table, shortfall_s)
+        return _build(path, container.format.name, stream, table, shortfall_s, rate)
 
 
 def _build(
-    path: Path, layout: str, stream: VideoStream, table: Floats, shortfall_s: float
+    path: Path,
+    layout: str,
+    stream: VideoStream,
+    table: Floats,
+    shortfall_s: float,
+    rate: float | None,
 ) -> VideoIndex:
     repeats_s = table[table[:, 6] > 0, 0]
     table = table[table[:, 6] == 0]
@@ -141,8 +156,17 @@ def _build(
 
     raw = layout in ("h264", "hevc")
     in_display_order = raw or layout == "avi" or bool(np.isnan(pts).any())
+    fingerprint = checksum(path)
     if raw or np.isnan(dts if in_display_order else pts).all():
-        lasts_s = np.full(len(table), 1 / _declared_rate(path, stream))
+        # The stream's own average and guessed rates are an invented 25 here.
+        if declared := stream.codec_context.framerate:
+            rate = float(declared)
+        elif rate:
+            # What was stored of it at another rate no longer holds.
+            fingerprint = hashlib.sha256(f"{fingerprint} {rate}".encode()).hexdigest()
+        else:
+            raise UnreadableVideoError(path, NO_RATE)
+        lasts_s = np.full(len(table), 1 / rate)
         times_s = np.arange(len(table)) * lasts_s
     else:
         times_s = _filled(dts) if in_display_order else pts.copy()
@@ -189,25 +213,13 @@ def _build(
         hidden=hidden,
         in_display_order=in_display_order and bool(stream.codec_context.has_b_frames),
         longest_frame_s=longest_s,
-        fingerprint=checksum(path),
+        fingerprint=fingerprint,
         missing_s=shortfall_s if short else 0.0,
         cut_short=bool(short or cut_packet),
         remark=remark,
         places=table[:, 7].copy() if seekable else None,
         zero_s=float(zero_s),
     )
-
-
-def _declared_rate(path: Path, stream: VideoStream) -> float:
-    # The stream's own average and guessed rates are an invented 25 here.
-    rate = stream.codec_context.framerate
-    if not rate:
-        reason = (
-            "it has neither timestamps nor a frame rate. Wrap it in an MP4 at the rate "
-            "it was filmed at, such as: ffmpeg -r 30 -i FILE -c copy FILE.mp4"
-        )
-        raise UnreadableVideoError(path, reason)
-    return float(rate)
 
 
 def _filled(times_s: Floats) -> Floats:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from boutline.analysis.figures.style import as_files, file_names
+from boutline.analysis.pooling import HOUR
 from boutline.analysis.report.page import COLORS
 
 AXES = {
@@ -16,7 +17,7 @@ AXES = {
     "mean_duration_s": ("durations", "Mean duration (s)", 1),
     "mean_interval_s": ("intervals", "Mean interval between bouts (s)", 1),
 }
-FIGURE_FILES = file_names(*(stem for stem, _, _ in AXES.values()))
+FIGURE_FILES = file_names(*(stem for stem, _, _ in AXES.values()), "by_hour")
 
 
 def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
@@ -27,6 +28,26 @@ def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
     for column, (stem, label, scale) in AXES.items():
         if len(known := shown.dropna(subset=column)):
             yield from as_files(stem, partial(_dots, known, column, label, scale))
+    hours = pooled[(pooled["by"] == HOUR) & pooled["value"].str.fullmatch(r"\d\d")]
+    if len(hours):
+        yield from as_files("by_hour", partial(_around_the_clock, hours))
+
+
+def _around_the_clock(rows: pd.DataFrame) -> Figure:
+    commonest = rows.groupby("behavior", sort=False)["bouts"].sum().nlargest(len(COLORS)).index
+    figure = Figure(figsize=(4.2, 0.6 + 1.1 * len(commonest)))
+    panels = figure.subplots(len(commonest), sharex=True, squeeze=False)[:, 0]
+    for axes, name, color in zip(panels, commonest, COLORS, strict=False):
+        own = rows[rows["behavior"] == name]
+        middles = own["value"].astype(int) + 0.5
+        axes.vlines(
+            middles, own["rate_per_hour_low"], own["rate_per_hour_high"], color, linewidth=1.2
+        )
+        axes.plot(middles, own["rate_per_hour"], "o", color=color, markersize=4, clip_on=False)
+        axes.set(ylabel="Bouts per hour", ylim=(0, None))
+        axes.set_title(name, loc="left", fontsize="medium")
+    panels[-1].set(xlabel="Hour of day", xlim=(0, 24), xticks=range(0, 25, 3))
+    return figure
 
 
 def _dots(rows: pd.DataFrame, column: str, label: str, scale: float) -> Figure:

@@ -1,0 +1,65 @@
+"""When a recording began, by the clock on the wall. Time zones are left as they are written."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from boutline.core import spans
+from boutline.core.spans import Spans
+
+HOUR_S = 3600
+WRITTEN = re.compile(
+    r"(?:(\d{1,4})([-/.:])(\d\d?)\2(\d{1,4})(?:,?\s+|t))?"
+    r"(\d\d?)[:h](\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|[+-]\d\d:?(?:\d\d)?)?"
+)
+ONLY_A_DAY = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|na|")
+ANY_DAY = date(2000, 1, 1)
+
+
+@dataclass(frozen=True)
+class Start:
+    """Unless it is `dated`, only the time of day is known."""
+
+    moment: datetime
+    dated: bool
+
+    def after(self, time_s: float) -> str:
+        """Return the clock time some seconds into the recording."""
+        text = (self.moment + timedelta(seconds=round(time_s, 3))).isoformat(" ", "milliseconds")
+        return text if self.dated else text.partition(" ")[2]
+
+    def hours(self, length_s: float) -> dict[int, Spans]:
+        """Return the spans of a recording that lie in each hour of the day."""
+        past_s = (
+            self.moment - self.moment.replace(minute=0, second=0, microsecond=0)
+        ).total_seconds()
+        found = defaultdict(list)
+        for count in range(int((past_s + length_s) // HOUR_S) + 1):
+            first_s = count * HOUR_S - past_s
+            found[(self.moment.hour + count) % 24].append((first_s, first_s + HOUR_S))
+        return {hour: spans.as_spans(own) for hour, own in found.items()}
+
+
+def parse_start(text: str) -> Start | None:
+    """Return None if it has no time of day, and raise ValueError if it is no time at all.
+
+    Of 01/02/2024 it is not known which is the month, so only its time of day is kept.
+    """
+    if ONLY_A_DAY.fullmatch(text := text.strip().casefold()):
+        return None
+    if not (found := WRITTEN.fullmatch(text)):
+        raise ValueError(text)
+    first, mark, second, third, hours, minutes, seconds, fraction, half = found.groups("")
+    hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
+    day = None
+    if len(first) == 4:
+        day = date(int(first), int(second), int(third))
+    elif len(third) == 4 and (mark == "." or int(first) > 12 or int(first) == int(second)):
+        day = date(int(third), int(second), int(first))
+    elif len(third) == 4 and int(second) > 12:
+        day = date(int(third), int(first), int(second))
+    if day and not 1900 < day.year < 3000:
+        raise ValueError(text)
+    moment = datetime.combine(day or ANY_DAY, time(hour, int(minutes), int(seconds or 0)))
+    return Start(moment + timedelta(seconds=float(f"0.{fraction[1:]}")), dated=bool(day))

@@ -1,0 +1,1 @@
+"""The label files of other programs, and ordinary spreadsheets. One module for each."""

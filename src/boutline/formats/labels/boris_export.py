@@ -1,0 +1,150 @@
+"""The tabular and aggregated exports of BORIS, old and new.
+
+Their times are the observation's, even in rows that name one of its files.
+"""
+
+import math
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from boutline.core.bouts import Label
+from boutline.core.choices import Choices
+from boutline.core.errors import InputError
+from boutline.core.spans import EPSILON_S
+from boutline.formats.labels.observation import Observation
+from boutline.formats.labels.reading import Reading, path_in
+from boutline.formats.labels.rows import read_rows
+from boutline.formats.table import Row, Sheet, Table, squashed
+from boutline.formats.times import parse_seconds
+
+FILE_COLUMNS = ("mediafilename", "mediafilepath", "mediafile")
+LENGTH_COLUMNS = ("mediadurations", "mediaduration", "totallength", "totalmedialength")
+# What is only true of the observation's clock, or is said by other columns.
+OWN_COLUMNS = re.compile(
+    r"observation.*|source|timeoffsets?|(media|total|coding)?(duration|length).*|totalmedia.*|fps.*"
+    r"|image.*|behaviortype|status|time"
+)
+PLAYERS = re.compile(r"\|?\s*player #\d+:")
+
+
+def is_boris_export(sheet: Sheet, table: Table) -> bool:
+    """Whether enough of what only BORIS writes is left, with columns dropped and renamed."""
+    names = set(map(squashed, sheet.keys))
+    return (
+        any(squashed(line[0]) == "observationid" for line in sheet.top[:-1] if line)
+        or any(PLAYERS.match(row.cells.get("source", "")) for row in table.rows[:1])
+        or sum(bool(names & {*own}) for own in (["observationid"], FILE_COLUMNS, LENGTH_COLUMNS))
+        > 1
+    )
+
+
+def read_boris_export(
+    sheet: Sheet, table: Table, columns: Mapping[str, str], choices: Choices, reading: Reading
+) -> None:
+    """Add the observations of a table to `reading`."""
+    if choices.player != 1:
+        raise InputError(f"{table.name} does not say when other players start. Give the project.")
+    reading.format = "a BORIS export"
+    reading.how += ["An export leaves out the observations without events. The project has them."]
+    above: dict[str, list[str]] = defaultdict(list)
+    for line in sheet.top[:-1]:
+        if len(line) > 1 and line[1].strip():
+            above[squashed(line[0])].append(line[1].strip())
+    keys = {squashed(key): key for key in table.headings}
+    keys |= {"file": columns["recording"]} if "recording" in columns else {}
+    shown = {
+        key: heading
+        for key, heading in table.headings.items()
+        if squashed(key) not in FILE_COLUMNS and not OWN_COLUMNS.fullmatch(squashed(key))
+    }
+    # Until they are placed, the rows of an observation are one recording's.
+    roles = {role: key for role, key in columns.items() if role != "recording"}
+    told_by = columns.get("observation") or keys.get("source") or columns.get("recording")
+    if told_by and not above["observationid"]:
+        roles["recording"] = told_by
+    shown |= {key: table.headings[key] for key in roles.values()}
+    only = (above["observationid"] or [sheet.title])[0]
+    labels, rows = defaultdict(list), defaultdict(list)
+    for label in read_rows(replace(table, headings=shown), roles, only, choices, reading):
+        labels[label.recording].append(label)
+    for row in table.rows:
+        rows[row.cells[roles["recording"]] if "recording" in roles else only].append(row)
+    for name, own in (rows or {only: []}).items():
+        found = _observation(name, _Cells(table, own, keys, above), labels[name])
+        reading.observations.append(found)
+
+
+class _Cells:
+    """What an observation's rows, or the lines above them, say of it as a whole."""
+
+    def __init__(
+        self,
+        table: Table,
+        rows: Sequence[Row],
+        keys: Mapping[str, str],
+        above: Mapping[str, list[str]],
+    ) -> None:
+        self.table, self.rows, self._keys, self.above = table, rows, keys, above
+
+    def of(self, row: Row, *names: str) -> str:
+        cell = next((row.cells[self._keys[name]] for name in names if name in self._keys), "")
+        return "" if cell in ("NA", "Not found") else cell
+
+    def first(self, *names: str) -> str:
+        said = [self.of(row, *names) for row in self.rows[:1]]
+        return next(filter(None, said + [a for name in names for a in self.above[name]]), "")
+
+    def seconds(self, text: str) -> float:
+        """BORIS writes three decimals, so a lone separator is never one of thousands."""
+        try:
+            bare = text.strip().removeprefix("-")
+            return (-1 if "-" in text else 1) * parse_seconds(bare, "," if "," in bare else ".")
+        except ValueError as error:
+            place = self.table.place(self.rows[0]) if self.rows else self.table.name
+            raise InputError(f'{place}: the length or offset "{text}" {error}.') from error
+
+
+def _observation(name: str, cells: _Cells, labels: Sequence[Label]) -> Observation:
+    offset_s = cells.seconds(cells.first("timeoffsets", "timeoffset") or "0")
+    rows = sorted(
+        (
+            replace(row, start_s=row.start_s - offset_s, end_s=row.end_s - offset_s)
+            for row in labels
+        ),
+        key=lambda row: row.start_s,
+    )
+    by_place = {cells.table.place(row): row for row in cells.rows}
+    named = [(row.start_s, cells.of(by_place[row.place], *FILE_COLUMNS, "file")) for row in rows]
+    named = [(time_s, file) for time_s, file in named if file]
+    stated = cells.first(*LENGTH_COLUMNS).partition("|")[0]
+    lengths_s = [cells.seconds(one) for one in stated.split(";") if one.strip()]
+    files = cells.above["player1"]
+    if len(players := PLAYERS.split(cells.first("source"))) > 1:
+        files = players[1].split(";")
+    elif len(lengths_s) > 1 and named:
+        files = _by_time(name, named, lengths_s)
+    files = files or list(dict.fromkeys(file for _, file in named))
+    total_s = sum(lengths_s) or math.inf
+    if len(lengths_s) != len(files):
+        lengths_s = [math.inf] * len(files)
+    scorers = {row.scorer for row in rows}
+    return Observation(
+        name,
+        f'{cells.table.name}, observation "{name}"',
+        rows,
+        [path_in(file.strip()) for file in files],
+        lengths_s,
+        total_s,
+        scorer=scorers.pop() if len(scorers) == 1 else "",
+    )
+
+
+def _by_time(name: str, named: Sequence[tuple[float, str]], lengths_s: list[float]) -> list[str]:
+    """Without the column that lists the files, the rows still name those that have events."""
+    ends_s = list(accumulate(lengths_s[:-1]))
+    files = {bisect_right(ends_s, time_s + EPSILON_S): file for time_s, file in named}
+    return [files.get(at, f"file {at + 1} of {name}") for at in range(len(lengths_s))]

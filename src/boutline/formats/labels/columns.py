@@ -1,0 +1,163 @@
+"""Which column of a spreadsheet holds what, going by the names that people give them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from boutline.core.choices import Unit, with_option
+from boutline.core.errors import InputError
+from boutline.core.recording import names_a_video
+from boutline.core.wording import some
+from boutline.formats.table import Table, column_key, squashed
+
+# Squashed names, from the surest to the least sure. Two columns of one rank are ambiguous.
+NAMES = {
+    "recording": (
+        "recording",
+        "mediafilename mediafilepath mediafile",
+        "video videofile videofilename videoname videopath recordingname movie clip clipname media",
+        "file filename filepath path datei fichier archivo vidéo",
+        "videoid recordingid clipid",
+    ),
+    "behavior": (
+        "behavior",
+        "behaviors behaviorname behaviorcode verhalten comportement comportamiento comportamento",
+        "label action activity annotation",
+        "event code class state eventtype behav",
+        "category type behaviortype",
+    ),
+    "subject": (
+        "subject",
+        "subjectid subjectname individual individualid animalid focal focalid focalanimal actor",
+        "animal",
+    ),
+    "scorer": ("scorer", "observer experimenter annotator coder rater scoredby"),
+    "observation": ("observation", "observationid obsid"),
+    "modifiers": ("modifiers", "modifier"),
+    "fps": ("fps fpsframes framerate",),
+}
+TIMES = {
+    "start": "start|begin|onset|from|beginn|anfang|début|debut|inicio",
+    "end": "end|stop|offset|to|finish|until|ende|fin",
+    "duration": "duration|dur|dauer|durée",
+    "time": "time|timestamp|zeit|temps|frame",
+}
+UNITS: dict[str, Unit | None] = {
+    "s|secs?|seconds?|ssmsec": "s",
+    "h?hmmss(ms)?": "h:mm:ss",
+    "m?mss|minsec|mins": "mm:ss",
+    "": None,
+    "ms|msec|millis(econds?)?": "ms",
+    "min|minutes?": "min",
+    "frames?(number|index|idx|no)?": "frames",
+}
+ROLES = (*NAMES, *TIMES)
+EDGES = {"start": True, "stop": False, "end": False}
+KINDS = {*EDGES, "point", "state"}
+KIND_COLUMNS = ("status", "behaviortype", "type", "eventtype", "startstop", "state", "event")
+LABEL_FILES = (".json", ".csv", ".tsv", ".txt", ".xlsx", ".eaf", ".boris")
+
+
+@cache
+def _known(heading: str) -> tuple[str, int, Unit | None] | None:
+    """Return a heading's role, how sure that is, and the unit that it names."""
+    name = squashed(heading)
+    for role, ranks in NAMES.items():
+        for rank, names in enumerate(ranks):
+            if name in names.split():
+                return role, rank, None
+    if re.fullmatch(r"frame(number|index|idx|no)?", name):
+        return "time", len(UNITS), "frames"
+    if name in ("timeoffset", "timeoffsets"):
+        return None
+    for role, words in TIMES.items():
+        for rank, (ending, unit) in enumerate(UNITS.items()):
+            if re.fullmatch(f"(time|t|bout|event)?({words})(time)?(in)?({ending})", name):
+                return role, rank, unit
+        if re.fullmatch(f"frame({words})", name):
+            return role, len(UNITS), "frames"
+    return None
+
+
+def role_of(heading: str) -> str | None:
+    """Return what a column of that name usually holds."""
+    return (_known(heading) or (None,))[0]
+
+
+def unit_of(heading: str) -> Unit | None:
+    """Return the unit that a heading names, also if the rest of it is unknown."""
+    if known := _known(heading):
+        return known[2]
+    last = column_key(heading).rpartition("_")[2]
+    return next((unit for ending, unit in UNITS.items() if re.fullmatch(ending, last)), None)
+
+
+def roles_among(keys: Sequence[str], mapped: Mapping[str, str]) -> set[str]:
+    """Return the roles for which there seems to be a column."""
+    told = {role for role, heading in mapped.items() if column_key(heading) in keys}
+    return told | {role for key in keys if (role := role_of(key))}
+
+
+def find_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
+    """Return the key of the column for each role that has one. `mapped` has the user's word.
+
+    The role "kind" is a column that says start, stop, point or state.
+    """
+    found = {role: column_key(heading) for role, heading in mapped.items() if heading}
+    if absent := [mapped[role] for role, key in found.items() if key not in table.headings]:
+        raise InputError(
+            f"{table.name} has no column {some(absent)}. It has "
+            f"{some(table.headings.values(), 30)}. Correct --column."
+        )
+    free = [key for key in table.headings if key not in found.values()]
+    for key in free:
+        said = squashed(key) in KIND_COLUMNS and {one.casefold() for one in table.values(key)}
+        if said and said <= KINDS and key != "behavior":
+            found.setdefault("kind", key)
+    ranked: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for key in free:
+        if (known := _known(key)) and known[0] not in mapped and key != found.get("kind"):
+            ranked[known[0]][known[1]].append(key)
+    for spare in ("duration", "time") if "end" in (*ranked, *found) else ():
+        ranked.pop(spare, None)
+    for role, ranks in ranked.items():
+        keys = ranks[min(ranks)]
+        if role == "recording":
+            keys = _naming_videos(table, [key for _, own in sorted(ranks.items()) for key in own])
+            keys = [key for key in keys if key in ranks[min(ranks)]] or keys[:1]
+        if len(keys) > 1:
+            headings = [table.headings[key] for key in keys]
+            option = with_option(f'--column "{role}={headings[0]}"')
+            raise InputError(
+                f"{table.name}: the columns {some(headings)} could each hold the {role}. Say "
+                f"which, as in {option}."
+            )
+        found |= dict.fromkeys([role], keys[0]) if keys else {}
+    if "recording" not in found and "recording" not in mapped:
+        unused = [key for key in free if key not in found.values() and table.values(key)]
+        videos = [key for key in unused if all(map(names_a_video, table.values(key)))]
+        files = [key for own in ranked["recording"].values() for key in own]
+        videos = videos or [
+            key for key in unused if key not in files and _begins(table, key, files)
+        ]
+        found |= {"recording": videos[0]} if len(videos) == 1 else {}
+    return found
+
+
+def _naming_videos(table: Table, keys: Sequence[str]) -> list[str]:
+    """A column "file" often names the label file that a row was copied from."""
+    return [
+        key
+        for key in keys
+        if key == "recording"
+        or not all(name.lower().endswith(LABEL_FILES) for name in table.values(key))
+    ]
+
+
+def _begins(table: Table, key: str, files: Sequence[str]) -> bool:
+    """Label files are named after their video, so a column that begins their names is that."""
+    return any(
+        all(row.cells[key] and row.cells[file].startswith(row.cells[key]) for row in table.rows)
+        for file in files
+    )

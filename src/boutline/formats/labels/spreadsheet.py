@@ -1,0 +1,125 @@
+"""Labels in a table of any kind: ours, a person's own, an export of BORIS, or a row per frame."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from boutline.core.choices import Choices, with_option
+from boutline.core.errors import InputError
+from boutline.core.wording import counted, some
+from boutline.formats.content import Content
+from boutline.formats.labels.boris_export import is_boris_export, read_boris_export
+from boutline.formats.labels.columns import ROLES, find_columns, roles_among
+from boutline.formats.labels.per_frame import is_per_frame, read_per_frame
+from boutline.formats.labels.reading import Reading
+from boutline.formats.labels.rows import read_rows
+from boutline.formats.recognize import Kind
+from boutline.formats.table import Sheet, Table, column_key, sheets_of, squashed
+
+USUAL = {"recording": "recording", "behavior": "behavior", "start": "start_s", "end": "end_s"}
+REMARKS = ("comment", "comments", "note", "notes", "remark", "remarks", "score")
+SHOWN = ("recording", "behavior", "start", "end", "duration", "time", "subject", "scorer")
+
+
+def read_spreadsheet(content: Content, choices: Choices) -> Reading:
+    """Read every sheet that has labels."""
+    if unknown := [role for role in choices.columns if role not in ROLES]:
+        raise InputError(f"--column cannot map {some(unknown)}. Name one of {some(ROLES, 20)}.")
+
+    def roles(keys: list[str]) -> set[str]:
+        tiers = {"behavior"} if set(map(column_key, choices.tiers)) & set(keys) else set()
+        return roles_among(keys, choices.columns) | tiers
+
+    def fits(sheet: Sheet) -> bool:
+        found = roles(sheet.keys)
+        return is_per_frame(sheet.keys) or ("behavior" in found and bool(found & {"start", "time"}))
+
+    sheets = sheets_of(content, lambda keys: len(roles(keys)) + is_per_frame(keys))
+    if not any(map(fits, sheets)):
+        raise _lacking(
+            sheet := max(sheets, key=lambda one: len(roles(one.keys))), roles(sheet.keys)
+        )
+    reading = Reading(Kind.TABLE)
+    if others := [sheet.title for sheet in sheets if not fits(sheet)]:
+        reading.notes.append(f"Sheets without a behavior and a time are left out: {some(others)}.")
+    for sheet in filter(fits, sheets):
+        table = sheet.table()
+        if is_per_frame(sheet.keys) and not choices.columns:
+            read_per_frame(table, sheet.title, choices, reading)
+        elif table.rows or (len(sheet.top) > 1 and is_boris_export(sheet, table)):
+            several = sum(map(fits, sheets)) > 1
+            for part, mapped in _by_tier(table, choices, reading):
+                _read_table(sheet, part, mapped, choices, reading, several=several)
+    if not reading.labels and not reading.observations:
+        raise InputError(f"{content.path} has a header but no rows. Add one row for each bout.")
+    return reading
+
+
+def _by_tier(
+    table: Table, choices: Choices, reading: Reading
+) -> list[tuple[Table, Mapping[str, str]]]:
+    """ELAN's export has a column for each tier, which is empty in the rows of the others."""
+    parts: list[tuple[Table, Mapping[str, str]]] = []
+    for tier in choices.tiers:
+        key = column_key(tier)
+        rows = [row for row in table.rows if row.cells.get(key, "absent")]
+        parts.append((replace(table, rows=rows), {**choices.columns, "behavior": tier}))
+    if left := len(table.rows) - len({row.number for part, _ in parts for row in part.rows}):
+        reading.how += [f"{counted(left, 'row')} of other tiers left out."] * bool(parts)
+    return parts or [(table, choices.columns)]
+
+
+def _read_table(
+    sheet: Sheet,
+    table: Table,
+    mapped: Mapping[str, str],
+    choices: Choices,
+    reading: Reading,
+    *,
+    several: bool,
+) -> None:
+    columns = find_columns(table, {**mapped, "recording": ""} if choices.recording else mapped)
+    timed = (
+        columns.keys() & {"end", "duration", "kind"} if "start" in columns else "time" in columns
+    )
+    if "behavior" not in columns or not timed:
+        raise _lacking(sheet, set(columns))
+    if is_boris_export(sheet, table) and not choices.recording and "recording" not in mapped:
+        read_boris_export(sheet, table, columns, choices, reading)
+        return
+    if "recording" not in columns and "observation" in columns and not choices.recording:
+        columns["recording"] = columns.pop("observation")
+    recording = choices.recording or sheet.title
+    if "recording" not in columns and not choices.recording:
+        spare = (key for key in table.headings if key not in columns.values())
+        # Any other column could be what tells the videos apart.
+        if any(len(table.values(key)) > 1 for key in spare if not _is_remark(key)):
+            raise sheet.lacks(
+                ["recording"],
+                f"Say which names the video, by {with_option('--column recording=NAME')}, or name "
+                "the one video with --recording.",
+            )
+        reading.notes.append(f'No column names a video, so it is taken to be "{recording}".')
+    if any(columns.get(role) != key for role, key in USUAL.items()):
+        said = (
+            f'{role} from "{table.headings[columns[role]]}"' for role in SHOWN if role in columns
+        )
+        reading.how.append(f"Took {', '.join(said)}.")
+    labels = read_rows(table, columns, recording, choices, reading)
+    if several and "observation" not in columns:
+        labels = [replace(label, observation=sheet.title) for label in labels]
+    reading.labels += labels
+
+
+def _is_remark(key: str) -> bool:
+    return squashed(key) in REMARKS or bool(roles_among([key], {}) - {"recording"})
+
+
+def _lacking(sheet: Sheet, roles: set[str]) -> InputError:
+    if {"x1", "y1"} <= set(sheet.keys):
+        return InputError(f"{sheet.name} holds boxes, but no behavior. Give it with --tracks.")
+    missing = [role for role in ("behavior", "start", "end") if role not in roles]
+    option = with_option(" ".join(f"--column {role}=NAME" for role in missing))
+    return sheet.lacks(
+        [USUAL[role] for role in missing],
+        f"Rename the columns, or say which is which, by {option}.",
+    )

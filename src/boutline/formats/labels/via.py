@@ -1,0 +1,159 @@
+"""VGG Image Annotator 3: its project, and its two CSV exports."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from boutline.core.bouts import Label
+from boutline.core.choices import Choices, with_option
+from boutline.core.errors import InputError, refuse_all
+from boutline.core.wording import counted, some
+from boutline.formats.content import Content, finite
+from boutline.formats.labels.columns import role_of
+from boutline.formats.labels.reading import PLACEHOLDER, Reading, choose_tiers, path_in
+from boutline.formats.recognize import Kind
+from boutline.formats.table import sheet_in, squashed
+
+Json = Mapping[str, Any]
+
+HEADER, ATTRIBUTES = re.compile(r'("?)# CSV_HEADER = '), "# ATTRIBUTE = "
+BY_ADDRESS = ("2", "3")
+DETAILS = ("subject", "modifiers", "scorer")
+# VIA keeps what it does not know, so a file's place in its sequence survives there.
+SEQUENCE = "boutline_sequence"
+
+
+@dataclass(frozen=True)
+class _Entry:
+    place: str
+    file: str
+    times_s: Sequence[Any]
+    is_region: bool
+    values: Json
+    sequence: Json = field(default_factory=dict)
+
+
+def read_via_project(content: Content, choices: Choices) -> Reading:
+    """An entry names a view, and the view its files."""
+    project = content.json
+    files = {
+        vid: project["file"][str(view["fid_list"][0])] for vid, view in project["view"].items()
+    }
+    entries = [
+        _Entry(
+            f'{content.path}, entry "{key}"',
+            _name(file := files[str(one["vid"])]),
+            one["z"],
+            bool(one["xy"]),
+            one["av"],
+            file.get(SEQUENCE, {}),
+        )
+        for key, one in project["metadata"].items()
+    ]
+    reading = _read(content, Kind.VIA, entries, project["attribute"], choices)
+    scored = {label.recording for label in reading.labels}
+    bare = [name for name in dict.fromkeys(map(_name, files.values())) if name not in scored]
+    if choices.all_watched:
+        reading.unlabelled += bare
+    elif bare:
+        reading.notes.append(
+            f"No segment is in {counted(len(bare), 'file')} ({some(bare, 3)}), left out as "
+            f"unscored. If they were watched, use {with_option('--all-watched')}."
+        )
+    return reading
+
+
+def _name(file: Json) -> str:
+    address = path_in(file.get("src") or "") if str(file.get("loc")) in BY_ADDRESS else ""
+    name = path_in(file["fname"])
+    return address if address.endswith(f"/{name}") and SEQUENCE not in file else name
+
+
+def read_via_csv(content: Content, choices: Choices) -> Reading:
+    """The header is among the comments, whose stray quotation marks would derail a CSV reader."""
+    attributes, lines = {}, []
+    for line in re.split(r"\r\n|\n|\r", content.text):
+        if line.startswith(ATTRIBUTES):
+            attributes = json.JSONDecoder().raw_decode(line.removeprefix(ATTRIBUTES))[0]
+        elif line.startswith(f'"{ATTRIBUTES}'):
+            raise ValueError("a spreadsheet has broken up its list of attributes")
+        line = HEADER.sub(r"\1", line, count=1) if HEADER.match(line) else line
+        lines.append("" if line.lstrip('"').startswith("#") else line)
+    table = sheet_in("\n".join(lines), content.path, lambda keys: "file_list" in keys).table()
+    entries = []
+    for row in table.rows:
+        cells = row.cells
+        if "temporal_coordinates" in cells:
+            times = json.loads(cells["temporal_coordinates"])
+        else:
+            ends = cells["temporal_segment_start"], cells["temporal_segment_end"]
+            times = [one.replace(",", ".") for one in ends if one not in ("", "undefined")]
+        file, region = json.loads(cells["file_list"])[0], cells.get("spatial_coordinates", "[]")
+        values = json.loads(cells["metadata"])
+        entries.append(_Entry(table.place(row), path_in(file), times, region != "[]", values))
+    reading = _read(content, Kind.VIA_CSV, entries, attributes, choices)
+    if not attributes and any(label.behavior.isdigit() for label in reading.labels):
+        reading.notes.append(
+            "This export has the numbers of options, and not their names. Give the project, or "
+            f"name them by {with_option('--rename 1=NAME')}."
+        )
+    return reading
+
+
+def _read(
+    content: Content, kind: Kind, entries: Sequence[_Entry], attributes: Json, choices: Choices
+) -> Reading:
+    timed = [one for one in entries if one.times_s and not one.is_region]
+    said = [_resolved(one.values, attributes) for one in timed]
+    used = list(dict.fromkeys(name for values in said for name in values))
+    details = {role: name for name in used if (role := role_of(name)) in DETAILS}
+    remarks = [name for name in used if squashed(name).removesuffix("s") in ("comment", "note")]
+    candidates = [name for name in used if name not in (*details.values(), *remarks)]
+    tiers = choose_tiers(
+        content.path, "attribute", used if choices.tiers else candidates, choices.tiers
+    )
+    reading, unnamed, problems = Reading(kind), 0, []
+    for entry, values in zip(timed, said, strict=True):
+        start_s, end_s = finite(entry.times_s[0]), finite(entry.times_s[-1])
+        if not 0 <= start_s <= end_s:
+            problems.append(
+                f"{entry.place} runs from {start_s:g} to {end_s:g} s. Correct it in VIA."
+            )
+        texts = {name: ",".join(own) for name, own in values.items() if name not in tiers}
+        subject, modifiers, scorer = (texts.pop(details.get(role, ""), "") for role in DETAILS)
+        behaviors = [behavior for tier in tiers for behavior in values.get(tier, ())]
+        unnamed += not behaviors
+        reading.labels += [
+            Label(
+                entry.file, behavior, start_s, end_s, entry.place, subject, modifiers, scorer,
+                clock="player", part_of=str(entry.sequence.get("part_of", "")),
+                file_starts_s=finite(entry.sequence.get("file_starts_s", 0)), others=texts,
+            )
+            for behavior in behaviors
+        ]  # fmt: skip
+    refuse_all(problems)
+    if not reading.labels and not choices.all_watched:
+        raise InputError(f"{content.path} has no named temporal segment. Score some in VIA.")
+    reading.labels.sort(key=lambda label: (label.recording, label.start_s))
+    reading.how.append(f"Took behavior from {some(tiers)}.")
+    if unnamed:
+        reading.notes.append(f'{counted(unnamed, "segment")} unnamed or "{PLACEHOLDER}" left out.')
+    if other := len(entries) - len(timed):
+        reading.notes.append(f"Regions and entries without a time are left out: {other:,}.")
+    return reading
+
+
+def _resolved(values: Json, attributes: Json) -> dict[str, list[str]]:
+    """A value is an option's id, several of those, or free text even where there are options."""
+    found = {}
+    for key, value in values.items():
+        attribute = attributes.get(key, {})
+        options, text = attribute.get("options") or {}, str(value)
+        ids = text.split(",")
+        names = [options[one] for one in ids] if all(one in options for one in ids) else [text]
+        names = [" ".join(str(name).split()) for name in names]
+        if names := [name for name in names if name not in ("", PLACEHOLDER)]:
+            found[str(attribute.get("aname", key))] = names
+    return found

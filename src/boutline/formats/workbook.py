@@ -1,0 +1,87 @@
+"""The sheets of Excel and LibreOffice, as the text of their cells."""
+
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from boutline.core.errors import InputError
+from boutline.formats.content import ZIP, Content
+
+MOST_CELLS = 20_000_000
+MOST_ROWS = 1_048_575
+FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
+# A length of time that was formatted as a date comes back as a moment soon after this.
+DAY_ZERO = datetime(1899, 12, 31)
+
+
+def read_workbook(content: Content) -> dict[str, list[list[str]]]:
+    """Return the rows of each visible sheet. Times become h:mm:ss."""
+    try:
+        if content.data.startswith(ZIP):
+            _check_extent(content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+        return {
+            about.name: [
+                list(map(_text, row))
+                for row in book.get_sheet_by_name(about.name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+            ]
+            for about in book.sheets_metadata
+            if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+        }
+    except (CalamineError, BadZipFile) as error:
+        raise InputError(
+            f"{content.path} cannot be opened as a workbook ({error}). Save it again as XLSX or "
+            "CSV, without a password."
+        ) from error
+
+
+def _check_extent(content: Content) -> None:
+    """calamine makes room for every cell up to the farthest, and ends the process if it cannot."""
+    archive = ZipFile(io.BytesIO(content.data))
+    content.check_size(sum(member.file_size for member in archive.infolist()))
+    for name in archive.namelist():
+        if "worksheets/" in name and (cells := FILLED_CELL.findall(archive.read(name))):
+            column = max({letters for letters, _ in cells}, key=lambda own: (len(own), own))
+            rows = max(int(row) for _, row in cells)
+            columns = sum((letter - 64) * 26**at for at, letter in enumerate(column[::-1]))
+            if rows * columns > MOST_CELLS:
+                raise InputError(
+                    f"{content.path} has a sheet that reaches to column {column.decode()} and row "
+                    f"{rows:,}, over {MOST_CELLS:,} cells. Delete the stray cells, or save as CSV."
+                )
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, time):
+        cell = datetime.combine(DAY_ZERO, cell)
+    if isinstance(cell, date) and cell.year <= 1900:
+        cell = datetime.fromisoformat(cell.isoformat()) - DAY_ZERO
+    if isinstance(cell, timedelta):
+        minutes, milliseconds = divmod(round(1000 * cell.total_seconds()), 60_000)
+        return f"{minutes // 60}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+
+
+def write_workbook(rows: Iterable[Sequence[object]], path: Path) -> None:
+    """Write one sheet, in which text is never a formula or a link."""
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(rows):
+            for column, cell in enumerate(row):
+                if isinstance(cell, int | float) and math.isfinite(cell):
+                    sheet.write_number(number, column, cell)
+                elif text := str(cell):
+                    # XlsxWriter passes on text between <r> and </r> as markup.
+                    sheet.write_string(number, column, " " * text.startswith("<r>") + text)
+        sheet.autofit()

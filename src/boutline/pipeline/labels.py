@@ -1,0 +1,201 @@
+"""`labels`: any label file as a bout table, or as another program's file."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
+
+import pandas as pd
+
+from boutline.core.bouts import Label
+from boutline.core.choices import Choices, Format, Unit
+from boutline.core.errors import InputError
+from boutline.core.ethogram import OBSERVED, Behavior
+from boutline.core.files import Labels, Location, as_paths, back_up
+from boutline.core.labelling import infer_behaviors
+from boutline.core.recording import Recording, names_a_video
+from boutline.core.wording import counted, some
+from boutline.formats.bout_table import label_frame
+from boutline.formats.labels.boris_writing import write_boris_project
+from boutline.formats.labels.via_writing import write_via_project
+from boutline.formats.output_folder import check_writable
+from boutline.formats.table import write_table
+from boutline.formats.track_files import read_track_file
+from boutline.formats.tracks_table import tracks_frame
+from boutline.pipeline.exporting import frame_table, playlists_in, playlists_of
+from boutline.pipeline.footage import Problems, find_recordings, index_parts
+from boutline.pipeline.foreign_tracks import as_ours
+from boutline.pipeline.joining import join_played
+from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.progress import Progress
+from boutline.pipeline.records import refuse_clips
+from boutline.pipeline.scorers import scored_twice
+from boutline.pipeline.subjects import Tracks
+
+BY_SUFFIX: dict[str, Format] = {".boris": "boris", ".json": "via", ".xlsx": "xlsx"}
+PROJECTS = {"boris": write_boris_project, "via": write_via_project}
+MOST_SHOWN = 40
+
+Names = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """`table` is the bout table, or with `to` the table of frames or of tracks.
+
+    `failures` lists the observations that were refused. The rest is in the table.
+    """
+
+    table: pd.DataFrame
+    failures: list[str]
+    notes: list[str]
+
+
+def labels(
+    labels: Labels,
+    out: Location | None = None,
+    *,
+    to: Format | None = None,
+    footage: Location | None = None,
+    column: Mapping[str, str] | None = None,
+    unit: Unit | None = None,
+    fps: float | None = None,
+    recording: str | None = None,
+    tier: Names = (),
+    player: int = 1,
+    scorer: Names = (),
+    observation: Names = (),
+    skip_observation: Names = (),
+    pool: bool = False,
+    split: Names = (),
+    rename: Mapping[str, str] | None = None,
+    drop: Names = (),
+    unseen: Names = (),
+    all_watched: bool = False,
+    quiet: bool = False,
+) -> Conversion:
+    """Read labels of any format, and write them to `out`, whose ending is the default for `to`."""
+    paths, problems = as_paths(labels), Problems(Progress(quiet=quiet))
+    target = Path(out) if out else None
+    to = _format(to, target, paths)
+    if fps is not None and not 0 < fps <= 10**4:
+        raise InputError(f"--fps is {fps:g}. Give the frames a second, such as 25 or 29.97.")
+    choices = Choices(
+        column or {}, unit, fps, recording, _listed(tier), player, _listed(scorer),
+        _listed(observation), _listed(skip_observation), pool, _listed(split), rename or {},
+        _listed(drop), _listed(unseen), all_watched,
+    )  # fmt: skip
+    recordings = find_recordings(Path(footage), problems.progress) if footage else None
+    if to == "tracks":
+        table = _tracks(paths, recordings, choices, problems)
+    else:
+        table = _convert(paths, recordings, choices, to, target, problems)
+    if target and to not in PROJECTS:
+        _make_room(target, problems)
+        write_table(table, target)
+    if target:
+        problems.progress.say(f"Written: {target}")
+    return Conversion(table, problems.failures, problems.notes)
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _format(to: Format | None, out: Path | None, inputs: Sequence[Path]) -> Format:
+    if to not in (None, *get_args(Format)):
+        raise InputError(f'There is no format "{to}". Name one of {some(get_args(Format), 9)}.')
+    if out is None:
+        return to or "csv"
+    if out.is_dir() or out.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"{out} is a folder or one of the inputs. Give another name with -o.")
+    check_writable(out.parent)
+    usual = BY_SUFFIX.get(out.suffix.lower(), "csv")
+    if to in ("csv", "xlsx") and (to == "xlsx") != (usual == "xlsx"):
+        raise InputError(f"With --to {to}, give a name that ends in .{to} with -o.")
+    return to or usual
+
+
+def _make_room(out: Path, problems: Problems) -> None:
+    if copy := back_up(out):
+        problems.progress.say(f"The earlier {out.name} is kept as {copy.name}.")
+
+
+def _convert(
+    paths: Sequence[Path],
+    recordings: Sequence[Recording] | None,
+    choices: Choices,
+    to: Format,
+    out: Path | None,
+    problems: Problems,
+) -> pd.DataFrame:
+    rows = read_labels(paths, recordings, problems, choices)
+    if to not in ("csv", "xlsx") and scored_twice(rows):
+        raise InputError("That format holds one scoring of each video. Choose, as the note says.")
+    behaviors = infer_behaviors(rows)
+    if recordings:
+        playlists = playlists_of(rows, join_played(recordings, rows, problems), problems)
+    else:
+        refuse_clips(rows)
+        playlists = playlists_in(rows)
+    by_file = [row for own in playlists.values() for media in own for row in media.rows]
+    problems.progress.say(_describe(by_file, behaviors))
+    if to == "frames":
+        return frame_table(playlists, behaviors, choices.fps, problems)
+    if to in PROJECTS and out:
+        if unknown := [m.name for own in playlists.values() for m in own if not m.path]:
+            named = (
+                "as the labels name them" if all(map(names_a_video, unknown)) else "or not at all"
+            )
+            problems.note(
+                f"Without --footage, the videos ({some(unknown, 2)}) are linked only {named}, and "
+                "the program may ask where they are."
+            )
+        _make_room(out, problems)
+        PROJECTS[to](playlists, {one.name for one in behaviors if one.kind == "point"}, out)
+    return label_frame(by_file)
+
+
+def _describe(rows: Sequence[Label], behaviors: Sequence[Behavior]) -> str:
+    counts = Counter(row.behavior for row in rows)
+    width = max((len(one.name) for one in behaviors[:MOST_SHOWN]), default=0)
+    lines = [
+        f"  {one.name:{width}}  {one.kind}  {counted(counts[one.name], 'row')}"
+        for one in behaviors[:MOST_SHOWN]
+    ]
+    if more := len(behaviors[MOST_SHOWN:]):
+        lines.append(f"  and {counted(more, 'other behavior')}")
+    watched = {row.recording for row in rows if row.behavior == OBSERVED and row.end_s < math.inf}
+    if unsaid := {row.recording for row in rows} - watched:
+        lines.append(
+            f"The watched time of {counted(len(unsaid), 'video')} has no stated end, so rates will "
+            "need the footage."
+        )
+    return "\n".join(["Behaviors:", *lines])
+
+
+def _tracks(
+    paths: Sequence[Path],
+    recordings: Sequence[Recording] | None,
+    choices: Choices,
+    problems: Problems,
+) -> pd.DataFrame:
+    found = []
+    for path in paths:
+        table = [
+            replace(
+                rows, recording=choices.recording or rows.recording, rate=choices.fps or rows.rate
+            )
+            for rows in read_track_file(path)
+        ]
+        if recordings:
+            tracks = Tracks(path, recordings, problems, table)
+            for each in filter(tracks.covers, recordings):
+                found += tracks.rows_of(each, index_parts(each, problems))
+        else:
+            found += [ours for rows in table for ours in as_ours(rows, (), None)]
+    videos = len({rows.recording for rows in found})
+    problems.progress.say(f"{counted(len(found), 'track')} in {counted(videos, 'video')}.")
+    return tracks_frame(found)

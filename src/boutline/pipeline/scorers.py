@@ -1,0 +1,94 @@
+"""Labels of several people, or several passes, over the same footage."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from boutline.core.bouts import Label
+from boutline.core.choices import Choices, with_option
+from boutline.core.errors import InputError
+from boutline.core.ethogram import OBSERVED
+from boutline.core.recording import name_key
+from boutline.core.wording import some
+
+
+def wanted_observations(names: Iterable[str], choices: Choices) -> set[str]:
+    """Return those that were asked for by name, or by a pattern with stars."""
+    present = list(dict.fromkeys(names))
+
+    def named(patterns: Sequence[str]) -> set[str]:
+        found = set()
+        for pattern in patterns:
+            literal = name_key(pattern).replace("[", "[[]")
+            if not (own := {name for name in present if fnmatchcase(name_key(name), literal)}):
+                raise InputError(
+                    f'There is no observation "{pattern}". The labels have '
+                    f"{some(filter(None, present), 20) or 'none'}."
+                )
+            found |= own
+        return found
+
+    return (named(choices.observations) or set(present)) - named(choices.skip_observations)
+
+
+def choose_scorers(labels: Sequence[Label], choices: Choices) -> list[Label]:
+    """Keep, for each video, the rows of the first scorer asked for who has any there."""
+    if choices.scorers:
+        present = {name_key(label.scorer): label.scorer for label in labels if label.scorer}
+        if unknown := [name for name in choices.scorers if name_key(name) not in present]:
+            raise InputError(
+                f"There is no scorer {some(unknown)}. The labels have "
+                f"{some(present.values(), 20) or 'none. Try --column scorer=NAME'}."
+            )
+        order = {name_key(name): at for at, name in enumerate(choices.scorers)}
+        ranks = defaultdict(set)
+        for label in labels:
+            if name_key(label.scorer) in order:
+                ranks[name_key(label.recording)].add(order[name_key(label.scorer)])
+        kept = {name: own if choices.pool else {min(own)} for name, own in ranks.items()}
+        labels = [
+            label
+            for label in labels
+            if (own := kept.get(name_key(label.recording)))
+            and (order.get(name_key(label.scorer)) in own or _is_everyones(label))
+        ]
+    return [replace(r, scorer="", observation="") if choices.pool else r for r in labels]
+
+
+def _is_everyones(label: Label) -> bool:
+    return not label.scorer and name_key(label.behavior) == OBSERVED
+
+
+def scored_twice(labels: Sequence[Label]) -> str:
+    """Say so if two scorers or observations cover one behavior of one animal at the same time.
+
+    Taken together, their bouts would be more and longer than either found.
+    """
+    passes = defaultdict(list)
+    for label in labels:
+        if label.scorer or label.observation:
+            passes[name_key(label.recording), name_key(label.scorer), label.observation].append(
+                label
+            )
+    covered = defaultdict(list)
+    for (recording, *_), own in passes.items():
+        watched = [row for row in own if row.behavior == OBSERVED] or own
+        reach_s = min(row.start_s for row in watched), max(row.end_s for row in watched)
+        firsts = {(name_key(r.subject), name_key(r.behavior)): r for r in reversed(own)}
+        for kind, row in firsts.items():
+            if kind[1] != OBSERVED:
+                covered[recording, kind].append((reach_s, row))
+    for reaches in covered.values():
+        for (one_s, one), (other_s, other) in pairwise(sorted(reaches, key=lambda pair: pair[0])):
+            if other_s[0] < one_s[1] or other_s == one_s:
+                what = "scorer" if name_key(one.scorer) != name_key(other.scorer) else "observation"
+                names = getattr(one, what), getattr(other, what)
+                option = with_option(f'--{what} "{names[0]}"')
+                return (
+                    f'{other.place}: the {what}s "{names[0]}" and "{names[1]}" both scored '
+                    f'"{one.behavior}" in "{one.recording}". Choose one, as in {option}, or use '
+                    "--pool there if they add up to one scoring."
+                )
+    return ""
