@@ -57,6 +57,7 @@ def test_other_names_are_mapped(tmp_path, command):
         ("video,behavior,start_frame,end_s\na,b,1,2", "one time in frames and another not"),
         ("video,behavior,start\na,b,1", 'no column "end_s"'),
         ("video,behavior,start,end\na,b,1,2\na,b,3,", 'row 3: end is empty, so the state "b"'),
+        ("time,behavior,status\n1,b,START\n2,b,STOP\n3,b,strat", 'row 4: status is "strat"'),
         ("frame,behavior\n0,rest\n1,rest\n2,feed\n2,rest\n3,", "row 6: behavior is empty"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
@@ -41,10 +42,17 @@ class Start:
         return {hour: spans.as_spans(own) for hour, own in found.items()}
 
 
-def parse_start(text: str) -> Start | None:
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """Say how a table writes dates like 01/02/2024, if others among them show it."""
+    pairs = [found for text in texts if (found := re.match(r"(\d\d?)[-/](\d\d?)[-/]\d{4}", text))]
+    shown = {int(one[1]) > 12 for one in pairs if max(int(one[1]), int(one[2])) > 12}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def parse_start(text: str, day_first: bool | None = None) -> Start | None:
     """Return None if it has no time of day, and raise ValueError if it is no time at all.
 
-    Of 01/02/2024 it is not known which is the month, so only its time of day is kept.
+    Without `day_first`, only the time of day is kept of a date like 01/02/2024.
     """
     if ONLY_A_DAY.fullmatch(text := text.strip().casefold()):
         return None
@@ -55,9 +63,11 @@ def parse_start(text: str) -> Start | None:
     day = None
     if len(first) == 4:
         day = date(int(first), int(second), int(third))
-    elif len(third) == 4 and (mark == "." or int(first) > 12 or int(first) == int(second)):
+    elif len(third) == 4 and (
+        day_first or mark == "." or int(first) > 12 or int(first) == int(second)
+    ):
         day = date(int(third), int(second), int(first))
-    elif len(third) == 4 and int(second) > 12:
+    elif len(third) == 4 and (day_first is False or int(second) > 12):
         day = date(int(third), int(first), int(second))
     if day and not 1900 < day.year < 3000:
         raise ValueError(text)

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from boutline.core.clock import Start
@@ -48,6 +49,7 @@ def names_a_video(name: str) -> bool:
     return name[name.rfind(".") :].lower() in VIDEO_SUFFIXES
 
 
+@lru_cache(2**16)
 def name_key(name: str) -> str:
     """Return what is left of a name once letter case, spacing and accent encoding are set aside."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from boutline.core.clock import parse_start
+from boutline.core.clock import day_comes_first, parse_start
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.recording import Chapter, Recording, Spellings
 from boutline.formats.table import Row, Table, read_table
@@ -49,6 +49,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
     # "Site A" and "site a" must be one group, or each would be in the other's training data.
     spelt_group = Spellings()
     grouped = any(row.cells.get("group") for row in table.rows)
+    day_first = day_comes_first(row.cells.get("start_time", "") for row in table.rows)
     own, recordings = own_columns(table), []
     for name, rows in rows_of.items():
         groups = {spelt_group(group) for row in rows if (group := row.cells.get("group"))}
@@ -68,7 +69,7 @@ def read_recordings_table(path: Path) -> list[Recording]:
             for key, heading in own.items()
         }
         try:
-            start = parse_start(rows[0].cells.get("start_time", ""))
+            start = parse_start(rows[0].cells.get("start_time", ""), day_first)
         except ValueError:
             problems.append(
                 f'{table.place(rows[0])}: start_time "{rows[0].cells["start_time"]}" is no time of '

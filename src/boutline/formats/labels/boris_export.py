@@ -14,6 +14,7 @@ from itertools import accumulate
 from boutline.core.bouts import Label
 from boutline.core.choices import Choices
 from boutline.core.errors import InputError
+from boutline.core.recording import Spellings
 from boutline.core.spans import EPSILON_S
 from boutline.formats.labels.observation import Observation
 from boutline.formats.labels.reading import Reading, path_in
@@ -48,6 +49,10 @@ def read_boris_export(
     """Add the observations of a table to `reading`."""
     if choices.player != 1:
         raise InputError(f"{table.name} does not say when other players start. Give the project.")
+    if table.rows and not columns.keys() & {"end", "duration", "kind"}:
+        raise sheet.lacks(
+            ["Status"], "Only that says which rows are starts and stops. Export it again."
+        )
     reading.format = "a BORIS export"
     reading.how += ["An export leaves out the observations without events. The project has them."]
     above: dict[str, list[str]] = defaultdict(list)
@@ -68,11 +73,11 @@ def read_boris_export(
         roles["recording"] = told_by
     shown |= {key: table.headings[key] for key in roles.values()}
     only = (above["observationid"] or [sheet.title])[0]
-    labels, rows = defaultdict(list), defaultdict(list)
+    labels, rows, spelt = defaultdict(list), defaultdict(list), Spellings()
     for label in read_rows(replace(table, headings=shown), roles, only, choices, reading):
-        labels[label.recording].append(label)
+        labels[spelt(label.recording)].append(label)
     for row in table.rows:
-        rows[row.cells[roles["recording"]] if "recording" in roles else only].append(row)
+        rows[spelt(row.cells[roles["recording"]] if "recording" in roles else only)].append(row)
     for name, own in (rows or {only: []}).items():
         found = _observation(name, _Cells(table, own, keys, above), labels[name])
         reading.observations.append(found)

@@ -114,6 +114,10 @@ def _observation(
         rows.remove(only := watched[0])
         if only.start_s > 0 or abs(only.end_s - start_s) > 0.002:
             interval_s = [only.start_s, only.end_s]
+    if math.isinf(start_s) and watched:
+        # Until BORIS opens the last file and measures it, its analyses take this for the length.
+        before_s = sum(list(lengths_s.values())[:-1])
+        lengths_s[name] = round(max(row.end_s for row in rows + watched) - before_s, 3) or math.inf
     events = []
     for row in rows:
         choices = row.modifiers.split("|") if row.modifiers else []

@@ -1,13 +1,13 @@
 """Which column of a spreadsheet holds what, going by the names that people give them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
 from boutline.core.choices import Unit, with_option
 from boutline.core.errors import InputError
-from boutline.core.recording import names_a_video
+from boutline.core.recording import name_key, names_a_video
 from boutline.core.wording import some
 from boutline.formats.table import Table, column_key, squashed
 
@@ -111,10 +111,8 @@ def find_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
             f"{some(table.headings.values(), 30)}. Correct --column."
         )
     free = [key for key in table.headings if key not in found.values()]
-    for key in free:
-        said = squashed(key) in KIND_COLUMNS and {one.casefold() for one in table.values(key)}
-        if said and said <= KINDS and key != "behavior":
-            found.setdefault("kind", key)
+    if kind := next((key for key in free if _says_kind(table, key)), None):
+        found["kind"] = kind
     ranked: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for key in free:
         if (known := _known(key)) and known[0] not in mapped and key != found.get("kind"):
@@ -143,6 +141,13 @@ def find_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
         ]
         found |= {"recording": videos[0]} if len(videos) == 1 else {}
     return found
+
+
+def _says_kind(table: Table, key: str) -> bool:
+    """Most rows decide, so that one slip in the column does not turn its states into instants."""
+    said = Counter(name_key(row.cells[key]) for row in table.rows)
+    named = squashed(key) in KIND_COLUMNS or (not _known(key) and said["start"] and said["stop"])
+    return bool(named) and sum(said[kind] for kind in KINDS) > (said.total() - said[""]) / 2
 
 
 def _naming_videos(table: Table, keys: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from itertools import accumulate
 from boutline.core.bouts import Label
 from boutline.core.ethogram import OBSERVED
 from boutline.core.labelling import PAST_END_S
+from boutline.core.recording import name_key
 from boutline.core.sequences import split_by_file
 from boutline.core.wording import some
 
@@ -92,6 +93,12 @@ def tidy_modifiers(sets: Iterable[str]) -> str:
     return "|".join(choices)
 
 
+def whose(row: Label) -> tuple[str, ...]:
+    """Return what the start and the stop of one bout have in common."""
+    parts = row.recording, row.scorer, row.observation, row.subject, row.behavior, row.modifiers
+    return tuple(map(name_key, parts))
+
+
 def pair_states(events: Iterable[tuple[Label, bool | None]]) -> list[Label]:
     """Join the events of states, each with whether it is a start, if that is known, into bouts.
 
@@ -99,7 +106,7 @@ def pair_states(events: Iterable[tuple[Label, bool | None]]) -> list[Label]:
     """
     bouts, begun = [], dict[tuple[str, ...], Label]()
     for event, starts in sorted(events, key=lambda pair: pair[0].start_s):
-        key = event.recording, event.scorer, event.subject, event.behavior, event.modifiers
+        key = whose(event)
         if starts is not None and starts == (key in begun):
             raise _unpaired(begun.get(key, event), "stop" if starts else "start")
         if start := begun.pop(key, None):
@@ -112,8 +119,8 @@ def pair_states(events: Iterable[tuple[Label, bool | None]]) -> list[Label]:
 
 
 def _unpaired(event: Label, lacking: str) -> ValueError:
-    whose = f' of "{event.subject}"' if event.subject else ""
+    of = f' of "{event.subject}"' if event.subject else ""
     return ValueError(
-        f'{event.place}: the state "{event.behavior}"{whose} at {event.start_s:g} s is unpaired: '
+        f'{event.place}: the state "{event.behavior}"{of} at {event.start_s:g} s is unpaired: '
         f"it has no {lacking}. Add the missing event, or delete this one."
     )

@@ -15,8 +15,8 @@ from boutline.core.ethogram import OBSERVED
 from boutline.core.recording import name_key
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import CONTEXT
-from boutline.formats.labels.columns import EDGES
-from boutline.formats.labels.observation import pair_states, tidy_modifiers
+from boutline.formats.labels.columns import EDGES, KINDS
+from boutline.formats.labels.observation import pair_states, tidy_modifiers, whose
 from boutline.formats.labels.reading import PLACEHOLDER, Reading
 from boutline.formats.labels.time_columns import TimeColumns
 from boutline.formats.recordings_table import rate_in
@@ -48,8 +48,13 @@ def read_rows(
     described = _Describer(table, columns, recording)
     labels, edges, problems = [], [], []
     for row in rows:
-        kind = row.cells[columns["kind"]].casefold() if "kind" in columns else ""
+        kind = name_key(row.cells[columns["kind"]]) if "kind" in columns else ""
         try:
+            if "kind" in columns and kind not in KINDS and not (last and times.has(row, last)):
+                raise ValueError(
+                    f'{table.headings[columns["kind"]]} is "{row.cells[columns["kind"]]}". Write '
+                    "START, STOP or POINT"
+                )
             start = end = times.of(row, first)
             if last and times.has(row, last):
                 end = times.of(row, last) + (start if last == "duration" else 0)
@@ -93,7 +98,7 @@ def _frame_by_frame(rows: list[Row], columns: Mapping[str, str]) -> bool:
 def _runs(labels: list[Label]) -> list[Label]:
     alike = defaultdict(list)
     for label in labels:
-        alike[_whose(label)].append(label)
+        alike[whose(label)].append(label)
     return [
         replace(own[0], start_s=start, end_s=end)
         for own in alike.values()
@@ -101,15 +106,11 @@ def _runs(labels: list[Label]) -> list[Label]:
     ]
 
 
-def _whose(label: Label) -> tuple[str, ...]:
-    return label.recording, label.scorer, label.subject, label.behavior, label.modifiers
-
-
 def _stops_first(edges: list[tuple[Label, bool]]) -> list[tuple[Label, bool | None]]:
     """Of a stop and a start at one time, the one that keeps them alternating comes first."""
     ordered: list[tuple[Label, bool | None]] = []
-    edges = sorted(edges, key=lambda edge: (_whose(edge[0]), edge[0].start_s))
-    for _, own in groupby(edges, lambda edge: _whose(edge[0])):
+    edges = sorted(edges, key=lambda edge: (whose(edge[0]), edge[0].start_s))
+    for _, own in groupby(edges, lambda edge: whose(edge[0])):
         running = False
         for _, together in groupby(own, lambda edge: edge[0].start_s):
             ordered += sorted(together, key=lambda edge: edge[1] == running)

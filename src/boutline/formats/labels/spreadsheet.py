@@ -117,7 +117,8 @@ def _is_remark(key: str) -> bool:
 def _lacking(sheet: Sheet, roles: set[str]) -> InputError:
     if {"x1", "y1"} <= set(sheet.keys):
         return InputError(f"{sheet.name} holds boxes, but no behavior. Give it with --tracks.")
-    missing = [role for role in ("behavior", "start", "end") if role not in roles]
+    needed = ("behavior",) if "time" in roles and "behavior" not in roles else USUAL
+    missing = [role for role in needed if role not in (*roles, "recording")]
     option = with_option(" ".join(f"--column {role}=NAME" for role in missing))
     return sheet.lacks(
         [USUAL[role] for role in missing],
