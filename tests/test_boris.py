@@ -114,6 +114,18 @@ def test_a_sequence_is_held_out_whole_and_other_commands_can_be_told_its_name(op
     ]
 
 
+def test_an_animal_out_of_sight_in_one_file_is_still_watched_in_the_others(tmp_path):
+    events = [
+        (1, "call", "Ann"),
+        (2, "call", "Ben"),
+        *((t, "out of sight", "Ann") for t in (11, 14)),
+    ]
+    path = boris(tmp_path, dive=observation(TWO, events))
+    boutline.labels(path, tmp_path / "l.csv", unseen="out of sight")
+    summary = boutline.summarize(tmp_path / "l.csv", tmp_path / "s").summary
+    assert summary[["subject", "observed_s"]].to_numpy().tolist() == [["Ann", 15], ["Ben", 18]]
+
+
 def test_only_the_observation_interval_was_watched(tmp_path):
     more = {"observation time interval": [11, 15], "time offset": 100}
     path = boris(tmp_path, dive=observation(TWO, [(112, "call")], **more))
@@ -222,6 +234,7 @@ def aggregated(offset_s=0):
         ),
         lambda table: table.rename(columns={"Start (s)": "Start_sec", "Media file name": "video"}),
         lambda table: table.drop(columns="Source"),
+        lambda _: aggregated(3).rename(columns={"Time offset (s)": "Time_offset_sec"}),
         lambda table: table.drop(columns="Observation id"),
     ],
 )

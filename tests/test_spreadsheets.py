@@ -28,6 +28,9 @@ def workbook(path, **sheets):
         ("clip,label,onset_ms,offset_ms", "1500,83000", '"1,250,000","1,262,500"'),
         ("file,type,from,duration", "1.5,81.5", "1250,12.5"),
         ("Datei,Verhalten,Beginn (min),Ende (min)", "0.025,1:23", "20:50,21:02.5"),
+        ("video,behavior,start min,start sec,end min,end sec", "0,1.5,1,23", "20,50,21,2.5"),
+        ("video,behavior,time,video time,duration", "14:30,1.5,81.5", "14:51,20:50,12.5"),
+        ("video,behavior,Time in (mm:ss),duration", "0:01.5,81.5", "20:50,12.5"),
         ("whatever,action,start_frame,end_frame,fps", "3,166,2", "12500,12625,10"),
         ("video,behavior,start_s,end_s,start_time,start_ms", "1.5,83,9:00,1", "1250,1262.5,9:20,2"),
     ],
@@ -51,7 +54,10 @@ def test_other_names_are_mapped(tmp_path, command):
     [
         ("video,behavior,start,begin,end\na,b,1,2,3", '"start", "begin" could each hold the start'),
         ("trial,behavior,start,end\n1,b,1,2\n2,b,1,2", 'no column "recording"'),
-        ("video,behavior,start (mm:ss),end (mm:ss)\na,b,1.23,1.45", '"1.23" is not mm:ss'),
+        ("video,behavior,start (mm:ss),end (mm:ss)\na,b,1.23,1.45", '"1.23" is not written as'),
+        ("video,behavior,start,end\na,b,1:10,1.30\na,b,2:10,2:20", '"1.30" is not written as'),
+        ("video,behavior,start,end\na,b,1:23:00,1:45:00\na,b,2:01:00,2:09:00", "whole minutes"),
+        ("Media file name,Behavior,Start (s),Stop (s)\nGH020001.MP4,b,800,801", "whole export"),
         ("video,behavior,start,end\na,b,23:50,24:10:00", "all whole minutes"),
         ("video,behavior,start,end\na,b,0.00096,0.00099", "shares of a day"),
         ("video,behavior,start_frame,end_s\na,b,1,2", "one time in frames and another not"),
@@ -97,6 +103,33 @@ def test_minutes_and_seconds_that_excel_took_for_hours_and_minutes(tmp_path):
         rows(path)
     assert rows(path, unit="mm:ss") == [("a", "feed", 83, 1530)]
     assert rows(path, unit="h:mm:ss") == [("a", "feed", 4980, 91800)]
+
+
+def test_a_folder_column_merged_cells_and_a_stray_remark(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "l.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Folder", "File", "Individual", "Behavior", "Start", "End"])
+        for number in (1, 2):
+            sheet.write_row(number, 0, [f"site{number}", "a.mp4", "", "feed", 1, 2])
+        sheet.merge_range("C2:C3", "Bob"), sheet.write("H9", "ask Ann")
+    assert rows(tmp_path / "l.xlsx", "subject") == [
+        (f"site{number}/a.mp4", "feed", 1, 2, "Bob") for number in (1, 2)
+    ]
+
+
+def test_files_that_score_the_same_bouts_are_two_scorers_and_others_add_up(tmp_path):
+    ann, ben, later = (
+        saved(tmp_path, f"video,behavior,start,end\na.mp4,{bout}", f"{name}.csv")
+        for name, bout in {
+            "ann": "Head dip,1,5",
+            "ben": "HeadDip,3,9",
+            "later": "head dip,5,7",
+        }.items()
+    )
+    with pytest.raises(boutline.InputError, match='scorers "ann" and "ben" both scored'):
+        boutline.summarize([ann, ben], tmp_path / "s")
+    assert rows([ann, ben], scorer="ben") == [("a.mp4", "HeadDip", 3, 9)]
+    assert boutline.summarize([ann, later], tmp_path / "s").summary.total_s.tolist() == [6]
 
 
 def test_several_scorers_in_one_table(tmp_path):

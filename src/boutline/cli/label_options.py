@@ -40,7 +40,7 @@ Column = Annotated[
         "ROLE=NAME",
         READING,
         "Which column holds the recording, behavior, start, end, duration, time, subject, scorer, "
-        "observation, modifiers or fps.",
+        "observation, modifiers, folder or fps.",
     ),
 ]
 Unit = Annotated[

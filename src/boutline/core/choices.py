@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Unit = Literal["s", "ms", "min", "frames", "mm:ss", "h:mm:ss"]
+Unit = Literal["s", "ms", "min", "h", "frames", "mm:ss", "h:mm", "h:mm:ss"]
 Format = Literal["csv", "xlsx", "boris", "via", "frames", "tracks"]
 
 

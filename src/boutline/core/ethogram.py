@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from boutline.core.recording import name_key
+
 Kind = Literal["state", "point"]
 
 OBSERVED = "observed"
 NOTHING = "(none)"
 # A smaller share of time without a state is slack between bouts, not a class of its own.
 LEAST_NONE = 0.01
+
+
+def behavior_key(name: str) -> str:
+    """Return what "Head dip" and "HeadDip" have in common."""
+    return name_key(name).replace(" ", "")
 
 
 @dataclass(frozen=True)

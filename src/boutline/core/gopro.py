@@ -18,6 +18,12 @@ def video_name(file: str) -> str | None:
     return str(path.with_name(f"{(found[1] or 'GP').upper()}{found[3]}")) if found else None
 
 
+def is_later_chapter(file: str) -> bool:
+    """Whether a file is named like a chapter after the first."""
+    found = CHAPTER.fullmatch(PurePosixPath(file).name)
+    return bool(found and found[2] and (int(found[2]) > 1 or found[1].upper() == "GP"))
+
+
 def join_chapters(files: Sequence[Recording]) -> list[Recording]:
     """Make one recording of the chapters in one folder.
 

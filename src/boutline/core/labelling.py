@@ -11,7 +11,7 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.choices import with_option
 from boutline.core.errors import refuse_all
-from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.recording import name_key
 from boutline.core.spans import Spans
 from boutline.core.wording import length, some
@@ -32,11 +32,11 @@ def unify_spelling(labels: Sequence[Label], declared: Ethogram | None) -> list[L
     spelling = {OBSERVED: OBSERVED}
     commonest = (name for name, _ in Counter(label.behavior for label in labels).most_common())
     for name in declared.names if declared else commonest:
-        spelling.setdefault(name_key(name), name)
+        spelling.setdefault(behavior_key(name), name)
     unknown = {
         label.behavior: label.place
         for label in reversed(labels)
-        if name_key(label.behavior) not in spelling
+        if behavior_key(label.behavior) not in spelling
     }
     refuse_all(
         [
@@ -44,7 +44,7 @@ def unify_spelling(labels: Sequence[Label], declared: Ethogram | None) -> list[L
             for name, place in unknown.items()
         ]
     )
-    new = {name: spelling[name_key(name)] for name in {label.behavior for label in labels}}
+    new = {name: spelling[behavior_key(name)] for name in {label.behavior for label in labels}}
     return [
         r if new[r.behavior] == r.behavior else replace(r, behavior=new[r.behavior]) for r in labels
     ]

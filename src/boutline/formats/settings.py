@@ -9,9 +9,8 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from boutline.core.adaptation import DEFAULT_ADAPTATION, AdaptRecipe
 from boutline.core.errors import InputError
-from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.recipe import DEFAULT_RECIPE, AnyRecipe
-from boutline.core.recording import name_key
 from boutline.core.wording import some
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -120,7 +119,7 @@ def _laid_over(own: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
 def read_ethogram(path: Path) -> Ethogram:
     """Read a declared ethogram: lists of `states` and `points`, and `exclusive`."""
     declared = _validated(TypeAdapter(_Declared), _read_toml(path), path)
-    keys = [name_key(name) for name in declared.states + declared.points]
+    keys = [behavior_key(name) for name in declared.states + declared.points]
     if not keys or len(set(keys)) < len(keys) or {"", OBSERVED} & set(keys):
         raise InputError(
             f'{path}: list each behavior once, as in states = ["rest", "feed"] and '

@@ -53,7 +53,7 @@ class Table:
 
     def values(self, key: str) -> set[str]:
         """Return what a column holds, without empty cells."""
-        return {row.cells[key] for row in self.rows} - {""}
+        return {row.cells.get(key, "") for row in self.rows} - {""}
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,10 @@ class Sheet:
     def table(self, renamed: Mapping[str, str] | None = None) -> Table:
         """Read its rows, with other keys for some columns."""
         headings = [_as_typed(cell) for cell in self.top[-1]]
+        # R's write.table numbers the rows in a column that has no place in the header.
+        firsts = list(islice(self._lines(), len(self.top), len(self.top) + 2))
+        if [(line[:1], len(line) - 1) for line in firsts] == [([n], len(headings)) for n in "12"]:
+            headings.insert(0, "")
         keys = [(renamed or {}).get(key, key) for key in map(column_key, headings)]
         if twice := sorted(key for key, count in Counter(keys).items() if key and count > 1):
             raise InputError(
@@ -213,16 +217,17 @@ def _as_text(cell: object) -> object:
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write UTF-8 CSV in which no text can act as a formula. `read_table` undoes the marking.
 
-    A name that ends in .xlsx gets a workbook.
+    A name that ends in .xlsx gets a workbook, and one in .tsv gets tabs.
     """
     if path.suffix.lower() == ".xlsx":
         write_xlsx(frame, path)
         return
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
     safe = frame.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_as_text)
     with replacing(path) as scratch:
-        safe.round(6).to_csv(scratch, index=False, lineterminator="\n")
+        safe.round(6).to_csv(scratch, index=False, lineterminator="\n", sep=separator)
 
 
 def write_xlsx(frame: pd.DataFrame, path: Path) -> None:

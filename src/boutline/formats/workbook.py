@@ -8,7 +8,14 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from boutline.core.errors import InputError
 from boutline.formats.content import ZIP, Content
@@ -26,13 +33,9 @@ def read_workbook(content: Content) -> dict[str, list[list[str]]]:
         if content.data.startswith(ZIP):
             _check_extent(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
+        merged = b"opendocument" not in content.data[:100]
         return {
-            about.name: [
-                list(map(_text, row))
-                for row in book.get_sheet_by_name(about.name, load_merged_cells=False).to_python(
-                    skip_empty_area=False
-                )
-            ]
+            about.name: _rows(book.get_sheet_by_name(about.name, load_merged_cells=merged))
             for about in book.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
         }
@@ -41,6 +44,22 @@ def read_workbook(content: Content) -> dict[str, list[list[str]]]:
             f"{content.path} cannot be opened as a workbook ({error}). Save it again as XLSX or "
             "CSV, without a password."
         ) from error
+
+
+def hidden_sheets(content: Content) -> list[str]:
+    """Name those that `read_workbook` passed over."""
+    sheets = CalamineWorkbook.from_filelike(io.BytesIO(content.data)).sheets_metadata
+    return [about.name for about in sheets if about.visible != SheetVisibleEnum.Visible]
+
+
+def _rows(sheet: CalamineSheet) -> list[list[str]]:
+    """A cell that is merged down over several rows holds for each."""
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [list(map(_text, row)) for row in cells]
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _check_extent(content: Content) -> None:
@@ -60,6 +79,8 @@ def _check_extent(content: Content) -> None:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, time):
         cell = datetime.combine(DAY_ZERO, cell)
     if isinstance(cell, date) and cell.year <= 1900:

@@ -12,11 +12,11 @@ from boutline.analysis.rule_fitting import fit_rule
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.files import Labels, Location, as_paths, back_up
 from boutline.core.labelling import find_overlap, infer_behaviors
 from boutline.core.recipe import DEFAULT_RECIPE
-from boutline.core.recording import Recording, name_key
+from boutline.core.recording import Recording
 from boutline.core.rule import BoutRule, Cut, describe_rule, fixed_rule
 from boutline.core.scores import Scores
 from boutline.core.sequences import on_one_clock
@@ -62,7 +62,7 @@ def bouts(
         raise InputError(f"The recipe {recipe} has a fixed bout rule. Drop it, or drop --fit-to.")
     found, tracks = _read(source, problems)
     declared = read_ethogram(Path(ethogram)) if ethogram else None
-    if declared and {*map(name_key, declared.names)} != {*map(name_key, found.names)}:
+    if declared and {*map(behavior_key, declared.names)} != {*map(behavior_key, found.names)}:
         raise InputError(
             f"{ethogram} lists {some(declared.names, 12)}, but the scores have "
             f"{some(found.names, 12)}. Make them the same."
@@ -105,7 +105,7 @@ def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
         ethogram, tracks = read_stored_scores(source if source.is_dir() else source.parent)
     else:
         names, tracks = read_scores_table(source)
-        if any(name_key(name) == OBSERVED for name in names):
+        if any(behavior_key(name) == OBSERVED for name in names):
             raise InputError(f'{source}: no behavior can be named "{OBSERVED}". Delete the column.')
         if broken := [name for (name, _), one in tracks.items() if len(one.observed) != 1]:
             gaps = sum(
@@ -135,8 +135,10 @@ def _read_labels(
 
 
 def _with_kinds(ethogram: Ethogram, known: Sequence[Behavior]) -> Ethogram:
-    kinds = {name_key(behavior.name): behavior.kind for behavior in known}
-    behaviors = (replace(b, kind=kinds.get(name_key(b.name), b.kind)) for b in ethogram.behaviors)
+    kinds = {behavior_key(behavior.name): behavior.kind for behavior in known}
+    behaviors = (
+        replace(b, kind=kinds.get(behavior_key(b.name), b.kind)) for b in ethogram.behaviors
+    )
     return replace(ethogram, behaviors=tuple(behaviors))
 
 

@@ -17,9 +17,11 @@ from boutline.core.labelling import subject_bouts
 from boutline.core.recording import Recording
 from boutline.core.sequences import separate_sequences, split_by_file
 from boutline.core.spans import Spans
+from boutline.core.wording import some
 from boutline.formats.bout_table import context_of
 from boutline.formats.labels.media import Media, Playlists
-from boutline.formats.labels.per_frame import frame_columns
+from boutline.formats.labels.per_frame import KEYS, frame_columns
+from boutline.formats.table import column_key
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.placing import gather_or_refuse
 from boutline.pipeline.records import by_subject, on_recordings
@@ -75,6 +77,8 @@ def frame_table(
 ) -> pd.DataFrame:
     """Return a row for each frame of each file and subject. `fps` replaces the video's frames."""
     points = {behavior.name for behavior in behaviors if behavior.kind == "point"}
+    if taken := [one.name for one in behaviors if column_key(one.name) in ("", *KEYS)]:
+        raise InputError(f"{some(taken)} cannot head a column of that table. Use --rename.")
     tables, count = list[pd.DataFrame](), 0
     for media in (media for files in playlists.values() for media in files):
         subjects = by_subject(media.rows)

@@ -12,6 +12,7 @@ from boutline.core.bouts import Label
 from boutline.core.choices import with_option
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED
+from boutline.core.gopro import video_name
 from boutline.core.labelling import PAST_END_S
 from boutline.core.recording import Chapter, Recording
 from boutline.core.wording import counted
@@ -44,6 +45,12 @@ class Clocks:
     def knows(self, name: str) -> bool:
         """Whether the footage has anything of that name."""
         return bool(self._names.fitting(name))
+
+    def home_of(self, label: Label) -> str:
+        """Name the recording that a row's file belongs to, as far as that is known."""
+        if not label.part_of and len(found := self._names.fitting(label.recording)) == 1:
+            return self.footage[min(found)[0]].name
+        return label.part_of or video_name(label.recording) or label.recording
 
     def lengths_of(self, files: Sequence[str], place: str) -> list[float]:
         """Return how long some files play, or nothing if that cannot be told."""

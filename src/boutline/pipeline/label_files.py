@@ -8,9 +8,9 @@ from pathlib import Path
 from boutline.core.bouts import Label
 from boutline.core.choices import Choices
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.ethogram import OBSERVED
+from boutline.core.ethogram import OBSERVED, behavior_key
 from boutline.core.labelling import gather
-from boutline.core.recording import Recording
+from boutline.core.recording import Recording, names_a_video
 from boutline.core.wording import counted, some
 from boutline.formats.clip_folders import read_clip_folders
 from boutline.formats.labels.any_format import read_label_file
@@ -20,7 +20,7 @@ from boutline.formats.recognize import Kind
 from boutline.pipeline.footage import TABLE_NAME, Problems
 from boutline.pipeline.label_clocks import Clocks
 from boutline.pipeline.relabelling import relabel
-from boutline.pipeline.scorers import choose_scorers, scored_twice, wanted_observations
+from boutline.pipeline.scorers import choose_scorers, scored_twice, told_apart, wanted_observations
 from boutline.video.container import find_videos
 
 SUFFIXES = (".boris", ".gz", ".json", ".eaf", ".xml", ".csv", ".tsv", ".xlsx", ".xls", ".ods")
@@ -47,12 +47,13 @@ def read_labels(
     names = [one.name for _, reading in readings for one in reading.observations]
     names += [label.observation for _, reading in readings for label in reading.labels]
     wanted = wanted_observations(names, choices)
-    labels, refused, sequences = list[Label](), list[str](), set[str]()
+    by_file, refused, sequences = dict[Path, list[Label]](), list[str](), set[str]()
     for path, reading in readings:
         own = [label for label in reading.labels if label.observation in wanted]
         own += [Label(name, OBSERVED, 0, inf, str(path)) for name in reading.unlabelled]
         chosen = [one for one in reading.observations if one.name in wanted]
         own += _in_files(chosen, clocks, reading, refused, needed=converting)
+        own = _without_live(own, clocks, reading)
         # Two projects may each have an "observation 1".
         taken = {label.part_of for label in own} & sequences
         own = [
@@ -62,12 +63,14 @@ def read_labels(
         sequences |= {label.part_of for label in own} - {""}
         if own or not refused:
             _tell(path, reading, own, problems, always=converting)
-        labels += own
-    if not labels:
+        by_file[path] = own
+    if not (labels := told_apart(by_file)):
         refuse_all(refused or [f"Nothing is left of {some(map(str, paths))}. See the notes above."])
     for text in refused:
         problems.fail(text)
-    labels = relabel(clocks.from_first_frames(choose_scorers(labels, choices)), choices, problems)
+    labels = relabel(
+        clocks.from_first_frames(choose_scorers(labels, choices)), choices, clocks.home_of, problems
+    )
     if twice := scored_twice(labels):
         if not converting:
             raise InputError(twice)
@@ -104,11 +107,8 @@ def _in_files(
     *,
     needed: bool,
 ) -> list[Label]:
-    labels, live, doubtful = [], [], []
+    labels, doubtful = [], []
     for one in observations:
-        if not one.files and clocks.footage and not clocks.knows(one.name):
-            live.append(one.name)
-            continue
         try:
             if not one.placeable and (lengths_s := clocks.lengths_of(one.files, one.place)):
                 one = one.with_lengths(lengths_s)
@@ -124,8 +124,6 @@ def _in_files(
             continue
         if _may_be_partly_watched(one):
             doubtful.append(one.name)
-    if live:
-        reading.notes.append(f"Left out, since they name no video of the footage: {some(live)}.")
     if doubtful:
         reading.notes.append(
             f"{counted(len(doubtful), 'observation')} ({some(doubtful, 3)}) begin or end with over "
@@ -133,6 +131,17 @@ def _in_files(
             "their observation time interval in BORIS, and give the project."
         )
     return labels
+
+
+def _without_live(labels: list[Label], clocks: Clocks, reading: Reading) -> list[Label]:
+    """An observation that was scored live is its own recording, of which there may be no video."""
+    named = dict.fromkeys(row.recording for row in labels if row.recording == row.observation)
+    live = {n for n in named if clocks.footage and not names_a_video(n) and not clocks.knows(n)}
+    if live:
+        reading.notes.append(
+            f"Left out, as they name no video of the footage: {some(sorted(live))}."
+        )
+    return [label for label in labels if label.recording not in live]
 
 
 def _may_be_partly_watched(observation: Observation) -> bool:
@@ -153,7 +162,7 @@ def _tell(
     if always or reading.how or reading.format not in (Kind.TABLE, "sorted clips"):
         lines = [
             f"{path.name}, read as {reading.format}: {counted(len(bouts), 'row')} of "
-            f"{counted(len({label.behavior for label in bouts}), 'behavior')} in "
+            f"{counted(len({behavior_key(label.behavior) for label in bouts}), 'behavior')} in "
             f"{counted(len({label.recording for label in labels}), 'video')}.",
             *dict.fromkeys(reading.how),
         ]

@@ -42,10 +42,13 @@ class Names:
                 for form in _forms(chapter.path.absolute().as_posix()):
                     for tail in _tails(form):
                         self.tails[tail].add(target)
+        of_files = set(self.tails)
         for at, recording in enumerate(recordings):
             self.exact[recording.name] = at, None
             if recording.name != recording.chapters[0].name:
                 self.whole[_forms(recording.name)[0]].add((at, None))
+                for tail in set(_tails(_forms(recording.name)[0])) - of_files:
+                    self.tails[tail].add((at, None))
 
     def fitting(self, name: str) -> set[Target]:
         """Return all that a name could mean."""

@@ -10,10 +10,10 @@ import numpy as np
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError
-from boutline.core.ethogram import OBSERVED, Behavior, Ethogram
+from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.gopro import video_name
 from boutline.core.labelling import PAST_END_S, gather, unify_spelling
-from boutline.core.recording import Recording, name_key
+from boutline.core.recording import Recording
 from boutline.core.spans import Spans
 from boutline.core.wording import counted, some
 from boutline.pipeline.footage import Part, Problems
@@ -44,8 +44,10 @@ def known_labels(
     labels: Sequence[Label], ethogram: Ethogram, holder: str, problems: Problems
 ) -> list[Label]:
     """Spell behaviors as the ethogram does. A row of any other behavior still says "watched"."""
-    spelling = {name_key(name): name for name in ethogram.names}
-    labels = [replace(r, behavior=spelling.get(name_key(r.behavior), r.behavior)) for r in labels]
+    spelling = {behavior_key(name): name for name in ethogram.names}
+    labels = [
+        replace(r, behavior=spelling.get(behavior_key(r.behavior), r.behavior)) for r in labels
+    ]
     labels = unify_spelling(labels, None)
     scored = {label.behavior for label in labels} - {OBSERVED}
     if not scored & set(ethogram.names):

@@ -1,17 +1,20 @@
 """Labels of several people, or several passes, over the same footage."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from pathlib import Path, PurePosixPath
 
 from boutline.core.bouts import Label
 from boutline.core.choices import Choices, with_option
 from boutline.core.errors import InputError
-from boutline.core.ethogram import OBSERVED
+from boutline.core.ethogram import OBSERVED, behavior_key
 from boutline.core.recording import name_key
 from boutline.core.wording import some
+
+SAME_POINT_S = 0.5
 
 
 def wanted_observations(names: Iterable[str], choices: Choices) -> set[str]:
@@ -33,6 +36,39 @@ def wanted_observations(names: Iterable[str], choices: Choices) -> set[str]:
     return (named(choices.observations) or set(present)) - named(choices.skip_observations)
 
 
+def told_apart(by_file: Mapping[Path, Sequence[Label]]) -> list[Label]:
+    """Join the rows of several files. Those that score the same bouts are each a scorer's.
+
+    Files that divide the work, or that are copies of each other, add up to one scoring.
+    """
+    bouts = defaultdict(list)
+    for path, own in by_file.items() if len(by_file) > 1 else ():
+        for row in own:
+            video = name_key(PurePosixPath(row.recording.replace("\\", "/")).stem)
+            if (behavior := behavior_key(row.behavior)) != OBSERVED:
+                bouts[video, name_key(row.subject), behavior].append((path, row))
+    rivals = {path for own in bouts.values() for path in _disagreeing(own)}
+    stems = Counter(path.stem for path in rivals)
+    names = {path: path.stem if stems[path.stem] == 1 else str(path) for path in rivals}
+    return [
+        replace(row, scorer=names[path]) if path in names and not row.scorer else row
+        for path, own in by_file.items()
+        for row in own
+    ]
+
+
+def _disagreeing(bouts: Sequence[tuple[Path, Label]]) -> Iterator[Path]:
+    """Yield the files that have one bout with different times."""
+    (last_path, last), *later = sorted(bouts, key=lambda pair: (pair[1].start_s, pair[1].end_s))
+    for path, row in later:
+        reach_s = last.end_s + SAME_POINT_S * (last.start_s == last.end_s)
+        differ = (row.start_s, row.end_s) != (last.start_s, last.end_s)
+        if path != last_path and differ and row.start_s < reach_s:
+            yield from (path, last_path)
+        if row.end_s >= last.end_s:
+            last_path, last = path, row
+
+
 def choose_scorers(labels: Sequence[Label], choices: Choices) -> list[Label]:
     """Keep, for each video, the rows of the first scorer asked for who has any there."""
     if choices.scorers:
@@ -40,7 +76,7 @@ def choose_scorers(labels: Sequence[Label], choices: Choices) -> list[Label]:
         if unknown := [name for name in choices.scorers if name_key(name) not in present]:
             raise InputError(
                 f"There is no scorer {some(unknown)}. The labels have "
-                f"{some(present.values(), 20) or 'none. Try --column scorer=NAME'}."
+                f"{some(present.values(), 20) or 'none: see --column and --observation'}."
             )
         order = {name_key(name): at for at, name in enumerate(choices.scorers)}
         ranks = defaultdict(set)

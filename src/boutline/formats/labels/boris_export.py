@@ -12,8 +12,9 @@ from dataclasses import replace
 from itertools import accumulate
 
 from boutline.core.bouts import Label
-from boutline.core.choices import Choices
+from boutline.core.choices import Choices, with_option
 from boutline.core.errors import InputError
+from boutline.core.gopro import is_later_chapter
 from boutline.core.recording import Spellings
 from boutline.core.spans import EPSILON_S
 from boutline.formats.labels.observation import Observation
@@ -23,24 +24,52 @@ from boutline.formats.table import Row, Sheet, Table, squashed
 from boutline.formats.times import parse_seconds
 
 FILE_COLUMNS = ("mediafilename", "mediafilepath", "mediafile")
-LENGTH_COLUMNS = ("mediadurations", "mediaduration", "totallength", "totalmedialength")
+LENGTH_COLUMNS = ("mediaduration", "totallength", "totalmedialength")
 # What is only true of the observation's clock, or is said by other columns.
 OWN_COLUMNS = re.compile(
-    r"observation.*|source|timeoffsets?|(media|total|coding)?(duration|length).*|totalmedia.*|fps.*"
+    r"observation.*|source|timeoffset.*|(media|total|coding)?(duration|length).*|totalmedia.*|fps.*"
     r"|image.*|behaviortype|status|time"
 )
+OFFSET = "timeoffset"
 PLAYERS = re.compile(r"\|?\s*player #\d+:")
 
 
 def is_boris_export(sheet: Sheet, table: Table) -> bool:
     """Whether enough of what only BORIS writes is left, with columns dropped and renamed."""
-    names = set(map(squashed, sheet.keys))
+    names = set(map(_plain, sheet.keys))
     return (
         any(squashed(line[0]) == "observationid" for line in sheet.top[:-1] if line)
         or any(PLAYERS.match(row.cells.get("source", "")) for row in table.rows[:1])
-        or sum(bool(names & {*own}) for own in (["observationid"], FILE_COLUMNS, LENGTH_COLUMNS))
+        or sum(
+            bool(names & {*own})
+            for own in (["observationid"], FILE_COLUMNS, LENGTH_COLUMNS, [OFFSET])
+        )
         > 1
     )
+
+
+def _plain(heading: str) -> str:
+    """Squash a heading, without the unit that people spell in many ways."""
+    return re.sub(
+        r"(?:(?<=offset)|(?<=duration)|(?<=length))s(ec(ond)?s?)?$", "", squashed(heading)
+    )
+
+
+def check_trimmed_export(table: Table, columns: Mapping[str, str], reading: Reading) -> None:
+    """Without its observations, an export no longer says which files were played in sequence."""
+    if squashed(key := columns.get("recording", "")) not in FILE_COLUMNS:
+        return
+    said = (
+        "It names files as BORIS does, whose times run on through the files of an observation, "
+        "but it lacks the columns that say which those are."
+    )
+    if any(is_later_chapter(path_in(name)) for name in table.values(key)):
+        option = with_option(f'--column "recording={table.headings[key]}"')
+        raise InputError(
+            f"{table.name}: {said} Give the whole export. If its times are within each file, "
+            f"use {option}."
+        )
+    reading.notes.append(f"{said} Its times are taken to be within each file.")
 
 
 def read_boris_export(
@@ -58,8 +87,8 @@ def read_boris_export(
     above: dict[str, list[str]] = defaultdict(list)
     for line in sheet.top[:-1]:
         if len(line) > 1 and line[1].strip():
-            above[squashed(line[0])].append(line[1].strip())
-    keys = {squashed(key): key for key in table.headings}
+            above[_plain(line[0])].append(line[1].strip())
+    keys = {_plain(key): key for key in table.headings}
     keys |= {"file": columns["recording"]} if "recording" in columns else {}
     shown = {
         key: heading
@@ -80,6 +109,8 @@ def read_boris_export(
         rows[spelt(row.cells[roles["recording"]] if "recording" in roles else only)].append(row)
     for name, own in (rows or {only: []}).items():
         found = _observation(name, _Cells(table, own, keys, above), labels[name])
+        if choices.recording and len(found.files) < 2 and len(rows) < 2:
+            found = replace(found, files=[choices.recording], lengths_s=[found.total_s])
         reading.observations.append(found)
 
 
@@ -114,7 +145,7 @@ class _Cells:
 
 
 def _observation(name: str, cells: _Cells, labels: Sequence[Label]) -> Observation:
-    offset_s = cells.seconds(cells.first("timeoffsets", "timeoffset") or "0")
+    offset_s = cells.seconds(cells.first(OFFSET) or "0")
     rows = sorted(
         (
             replace(row, start_s=row.start_s - offset_s, end_s=row.end_s - offset_s)

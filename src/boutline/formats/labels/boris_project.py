@@ -43,6 +43,8 @@ def read_boris_project(content: Content, choices: Choices) -> Reading:
     ):
         if names:
             reading.notes.append(f"{counted(len(names), 'observation')} ({some(names, 3)}) {why}.")
+    if choices.player > 1:
+        reading.notes.append(f"What happened while player {choices.player} was off is left out.")
     used = {str(e[2]).strip() for one in project["observations"].values() for e in one["events"]}
     if unused := [code for code in ethogram if code not in used]:
         reading.how.append(f"In the ethogram, but never scored: {some(unused, 10)}.")

@@ -35,14 +35,16 @@ NAMES = {
     "scorer": ("scorer", "observer experimenter annotator coder rater scoredby"),
     "observation": ("observation", "observationid obsid"),
     "modifiers": ("modifiers", "modifier"),
+    "folder": ("folder directory dir relativepath subfolder",),
     "fps": ("fps fpsframes framerate",),
 }
 TIMES = {
-    "start": "start|begin|onset|from|beginn|anfang|début|debut|inicio",
-    "end": "end|stop|offset|to|finish|until|ende|fin",
+    "start": "start|begin|timein|onset|from|beginn|anfang|début|debut|inicio",
+    "end": "end|stop|timeout|offset|to|finish|until|ende|fin",
     "duration": "duration|dur|dauer|durée",
     "time": "time|timestamp|zeit|temps|frame",
 }
+BEFORE, AFTER = "(video|clip)?(?:time|t|bout|event)?", "(?:time)?(?:in)?(video)?"
 UNITS: dict[str, Unit | None] = {
     "s|secs?|seconds?|ssmsec": "s",
     "h?hmmss(ms)?": "h:mm:ss",
@@ -50,10 +52,13 @@ UNITS: dict[str, Unit | None] = {
     "": None,
     "ms|msec|millis(econds?)?": "ms",
     "min|minutes?": "min",
+    "h|hrs?|hours?": "h",
+    "h?hmm": "h:mm",
     "frames?(number|index|idx|no)?": "frames",
 }
 ROLES = (*NAMES, *TIMES)
-EDGES = {"start": True, "stop": False, "end": False}
+EDGES = dict.fromkeys(("start", "begin", "on", "onset"), True)
+EDGES |= dict.fromkeys(("stop", "end", "off", "offset"), False)
 KINDS = {*EDGES, "point", "state"}
 KIND_COLUMNS = ("status", "behaviortype", "type", "eventtype", "startstop", "state", "event")
 LABEL_FILES = (".json", ".csv", ".tsv", ".txt", ".xlsx", ".eaf", ".boris")
@@ -69,12 +74,15 @@ def _known(heading: str) -> tuple[str, int, Unit | None] | None:
                 return role, rank, None
     if re.fullmatch(r"frame(number|index|idx|no)?", name):
         return "time", len(UNITS), "frames"
-    if name in ("timeoffset", "timeoffsets"):
+    if name.startswith("timeoffset"):
         return None
     for role, words in TIMES.items():
         for rank, (ending, unit) in enumerate(UNITS.items()):
-            if re.fullmatch(f"(time|t|bout|event)?({words})(time)?(in)?({ending})", name):
-                return role, rank, unit
+            form = f"{BEFORE}(?:{words}){AFTER}(?:{ending})"
+            if found := re.fullmatch(form, name):
+                # Beside a time that says it is the video's, a plain one is of the day.
+                surer = 2 if name == f"{role}s" else bool(found[1] or found[2])
+                return role, rank - surer * len(UNITS), unit
         if re.fullmatch(f"frame({words})", name):
             return role, len(UNITS), "frames"
     return None
@@ -89,8 +97,11 @@ def unit_of(heading: str) -> Unit | None:
     """Return the unit that a heading names, also if the rest of it is unknown."""
     if known := _known(heading):
         return known[2]
-    last = column_key(heading).rpartition("_")[2]
-    return next((unit for ending, unit in UNITS.items() if re.fullmatch(ending, last)), None)
+    words = column_key(heading).split("_")
+    # The longest ending first, since mm_ss also ends like seconds. Then the first word: ms_on.
+    parts = [*("".join(words[at:]) for at in range(1, len(words))), words[0]]
+    units = (unit for part in parts for ending, unit in UNITS.items() if re.fullmatch(ending, part))
+    return next(units, None)
 
 
 def roles_among(keys: Sequence[str], mapped: Mapping[str, str]) -> set[str]:
@@ -102,7 +113,8 @@ def roles_among(keys: Sequence[str], mapped: Mapping[str, str]) -> set[str]:
 def find_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
     """Return the key of the column for each role that has one. `mapped` has the user's word.
 
-    The role "kind" is a column that says start, stop, point or state.
+    The role "kind" is a column that says start, stop, point or state. "start minutes" and the like
+    hold the minutes of a time that is split in two.
     """
     found = {role: column_key(heading) for role, heading in mapped.items() if heading}
     if absent := [mapped[role] for role, key in found.items() if key not in table.headings]:
@@ -132,6 +144,8 @@ def find_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
                 f"which, as in {option}."
             )
         found |= dict.fromkeys([role], keys[0]) if keys else {}
+        if role in TIMES and (minutes := _minutes_of(table, keys[0], ranks)):
+            found[f"{role} minutes"] = minutes
     if "recording" not in found and "recording" not in mapped:
         unused = [key for key in free if key not in found.values() and table.values(key)]
         videos = [key for key in unused if all(map(names_a_video, table.values(key)))]
@@ -143,10 +157,19 @@ def find_columns(table: Table, mapped: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
+def _minutes_of(table: Table, key: str, ranks: Mapping[int, list[str]]) -> str | None:
+    """Return the column of whole minutes that goes with one of seconds, if a time is split so."""
+    minutes = [one for own in ranks.values() for one in own if unit_of(one) == "min" and one != key]
+    if len(minutes) == 1 and all(map(str.isdecimal, table.values(minutes[0]))):
+        below_60 = (re.fullmatch(r"[0-5]?\d([.,]\d*)?", cell) for cell in table.values(key))
+        return minutes[0] if all(below_60) else None
+    return None
+
+
 def _says_kind(table: Table, key: str) -> bool:
     """Most rows decide, so that one slip in the column does not turn its states into instants."""
     said = Counter(name_key(row.cells[key]) for row in table.rows)
-    named = squashed(key) in KIND_COLUMNS or (not _known(key) and said["start"] and said["stop"])
+    named = squashed(key) in KIND_COLUMNS or (not _known(key) and len(said.keys() & EDGES) > 1)
     return bool(named) and sum(said[kind] for kind in KINDS) > (said.total() - said[""]) / 2
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from boutline.core.bouts import Label
 from boutline.core.choices import Choices
 from boutline.core.errors import InputError
+from boutline.core.recording import name_key
 from boutline.core.wording import counted, some
 from boutline.formats.content import Content, finite
 from boutline.formats.labels.reading import Reading, choose_tiers, path_in
@@ -34,7 +36,13 @@ def read_elan(content: Content, choices: Choices) -> Reading:
 
     media = root.findall("HEADER/MEDIA_DESCRIPTOR")
     videos = [one for one in media if not one.get("MIME_TYPE", "").startswith("audio")]
-    about = (videos or media or [Element("")])[0].attrib
+    asked_for = name_key(PurePosixPath(choices.recording or "-").stem)
+    named = [
+        v
+        for v in videos
+        if name_key(PurePosixPath(path_in(v.get("MEDIA_URL", ""))).stem) == asked_for
+    ]
+    about = (named or videos or media or [Element("")])[0].attrib
     address = about.get("MEDIA_URL") or about.get("RELATIVE_MEDIA_URL") or content.path.stem
     origin_ms, spans_ms = finite(about.get("TIME_ORIGIN", 0)), _spans_ms(root)
     for name in chosen:
@@ -60,8 +68,10 @@ def read_elan(content: Content, choices: Choices) -> Reading:
     reading.how.append(f"Took behavior from {some(chosen, 20)}.")
     if others := [name for name in tiers if name not in chosen]:
         reading.how.append(f"{counted(len(others), 'other tier')} left out: {some(others)}.")
-    if len(videos) > 1:
-        reading.notes.append("It has several videos. Only the first is used.")
+    if len(videos) > 1 and not named:
+        reading.notes.append(
+            "It has several videos. The first is used, or the one that --recording names."
+        )
     return reading
 
 

@@ -36,8 +36,13 @@ def read_rows(
     `recording` stands in where there is no such column.
     """
     times = TimeColumns(table, columns, choices)
-    rows = [row for row in table.rows if row.cells[columns["behavior"]] != PLACEHOLDER]
-    if unnamed := len(table.rows) - len(rows):
+    filled = [row for row in table.rows if any(row.cells[key] for key in columns.values())]
+    if stray := len(table.rows) - len(filled):
+        reading.notes.append(f"{counted(stray, 'row')} with nothing but remarks left out.")
+    rows = [row for row in filled if row.cells[columns["behavior"]] != PLACEHOLDER]
+    if units := {unit for unit in times.units.values() if unit not in (None, "s")}:
+        reading.how.append(f"Times are in {' and '.join(sorted(map(str, units)))}.")
+    if unnamed := len(filled) - len(rows):
         reading.notes.append(f'{counted(unnamed, "row")} named "{PLACEHOLDER}" left out.')
     first = "start" if "start" in columns else "time"
     last = next((role for role in ("end", "duration") if role in columns), None)
@@ -161,7 +166,7 @@ class _Describer:
             rate = _rate(said["fps"])
             start, end, in_frames = round(start / rate, 6), round(end / rate, 6), False
         label = Label(
-            said["recording"] or self._recording,
+            _in_folder(said["recording"], said["folder"]) or self._recording,
             " ".join(said["behavior"].split()),
             start,
             end,
@@ -174,6 +179,11 @@ class _Describer:
             others={name: row.cells[key] for key, name in self._others.items() if row.cells[key]},
         )
         return with_context(label, row)
+
+
+def _in_folder(file: str, folder: str) -> str:
+    bare = file and folder and not re.search(r"[/\\]", file)
+    return "/".join([folder.replace("\\", "/").rstrip("/"), file]) if bare else file
 
 
 def _rate(cell: str) -> float:

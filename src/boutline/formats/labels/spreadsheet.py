@@ -3,21 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from boutline.core.bouts import Label
 from boutline.core.choices import Choices, with_option
 from boutline.core.errors import InputError
 from boutline.core.wording import counted, some
 from boutline.formats.content import Content
-from boutline.formats.labels.boris_export import is_boris_export, read_boris_export
+from boutline.formats.labels.boris_export import (
+    check_trimmed_export,
+    is_boris_export,
+    read_boris_export,
+)
 from boutline.formats.labels.columns import ROLES, find_columns, roles_among
 from boutline.formats.labels.per_frame import is_per_frame, read_per_frame
 from boutline.formats.labels.reading import Reading
 from boutline.formats.labels.rows import read_rows
 from boutline.formats.recognize import Kind
 from boutline.formats.table import Sheet, Table, column_key, sheets_of, squashed
+from boutline.formats.workbook import hidden_sheets
 
 USUAL = {"recording": "recording", "behavior": "behavior", "start": "start_s", "end": "end_s"}
 REMARKS = ("comment", "comments", "note", "notes", "remark", "remarks", "score")
-SHOWN = ("recording", "behavior", "start", "end", "duration", "time", "subject", "scorer")
 
 
 def read_spreadsheet(content: Content, choices: Choices) -> Reading:
@@ -26,7 +31,11 @@ def read_spreadsheet(content: Content, choices: Choices) -> Reading:
         raise InputError(f"--column cannot map {some(unknown)}. Name one of {some(ROLES, 20)}.")
 
     def roles(keys: list[str]) -> set[str]:
-        tiers = {"behavior"} if set(map(column_key, choices.tiers)) & set(keys) else set()
+        tiers = (
+            {"behavior"}
+            if {column_key(t.partition("=")[0]) for t in choices.tiers} & {*keys}
+            else set()
+        )
         return roles_among(keys, choices.columns) | tiers
 
     def fits(sheet: Sheet) -> bool:
@@ -41,14 +50,23 @@ def read_spreadsheet(content: Content, choices: Choices) -> Reading:
     reading = Reading(Kind.TABLE)
     if others := [sheet.title for sheet in sheets if not fits(sheet)]:
         reading.notes.append(f"Sheets without a behavior and a time are left out: {some(others)}.")
+    if content.is_workbook and (hidden := hidden_sheets(content)):
+        reading.notes.append(f"Hidden sheets are left out: {some(hidden)}.")
     for sheet in filter(fits, sheets):
         table = sheet.table()
         if is_per_frame(sheet.keys) and not choices.columns:
             read_per_frame(table, sheet.title, choices, reading)
         elif table.rows or (len(sheet.top) > 1 and is_boris_export(sheet, table)):
-            several = sum(map(fits, sheets)) > 1
-            for part, mapped in _by_tier(table, choices, reading):
-                _read_table(sheet, part, mapped, choices, reading, several=several)
+            # Sheets can be two scorings of one video, as observations can.
+            title = sheet.title if sum(map(fits, sheets)) > 1 else ""
+            for part, mapped, subject in _by_tier(table, choices, reading):
+                labels = _read_table(sheet, part, mapped, choices, reading)
+                reading.labels += [
+                    replace(r, observation=r.observation or title, subject=subject or r.subject)
+                    if title or subject
+                    else r
+                    for r in labels
+                ]
     if not reading.labels and not reading.observations:
         raise InputError(f"{content.path} has a header but no rows. Add one row for each bout.")
     return reading
@@ -56,40 +74,39 @@ def read_spreadsheet(content: Content, choices: Choices) -> Reading:
 
 def _by_tier(
     table: Table, choices: Choices, reading: Reading
-) -> list[tuple[Table, Mapping[str, str]]]:
-    """ELAN's export has a column for each tier, which is empty in the rows of the others."""
-    parts: list[tuple[Table, Mapping[str, str]]] = []
-    for tier in choices.tiers:
-        key = column_key(tier)
-        rows = [row for row in table.rows if row.cells.get(key, "absent")]
-        parts.append((replace(table, rows=rows), {**choices.columns, "behavior": tier}))
-    if left := len(table.rows) - len({row.number for part, _ in parts for row in part.rows}):
+) -> list[tuple[Table, Mapping[str, str], str]]:
+    """ELAN's export has a column for each tier, which is empty in the rows of the others.
+
+    Return the rows of each, its columns, and the subject that was named for it.
+    """
+    parts: list[tuple[Table, Mapping[str, str], str]] = []
+    for tier, _, subject in (one.partition("=") for one in choices.tiers):
+        rows = [row for row in table.rows if row.cells.get(column_key(tier), "absent")]
+        parts.append((replace(table, rows=rows), {**choices.columns, "behavior": tier}, subject))
+    if left := len(table.rows) - len({row.number for part, *_ in parts for row in part.rows}):
         reading.how += [f"{counted(left, 'row')} of other tiers left out."] * bool(parts)
-    return parts or [(table, choices.columns)]
+    return parts or [(table, choices.columns, "")]
 
 
 def _read_table(
-    sheet: Sheet,
-    table: Table,
-    mapped: Mapping[str, str],
-    choices: Choices,
-    reading: Reading,
-    *,
-    several: bool,
-) -> None:
-    columns = find_columns(table, {**mapped, "recording": ""} if choices.recording else mapped)
-    timed = (
-        columns.keys() & {"end", "duration", "kind"} if "start" in columns else "time" in columns
-    )
-    if "behavior" not in columns or not timed:
+    sheet: Sheet, table: Table, mapped: Mapping[str, str], choices: Choices, reading: Reading
+) -> list[Label]:
+    columns = find_columns(table, mapped)
+    edges = columns.keys() & {"end", "duration", "kind"}
+    if "behavior" not in columns or not (edges if "start" in columns else "time" in columns):
         raise _lacking(sheet, set(columns))
-    if is_boris_export(sheet, table) and not choices.recording and "recording" not in mapped:
+    if choices.recording and len(videos := table.values(columns.get("recording", "-"))) > 1:
+        raise InputError(f"{table.name} names the videos {some(sorted(videos))}. Drop --recording.")
+    if "recording" not in mapped and is_boris_export(sheet, table):
         read_boris_export(sheet, table, columns, choices, reading)
-        return
-    if "recording" not in columns and "observation" in columns and not choices.recording:
+        return []
+    if "recording" not in mapped:
+        check_trimmed_export(table, columns, reading)
+    if choices.recording:
+        columns.pop("recording", None)
+    elif "recording" not in columns and "observation" in columns:
         columns["recording"] = columns.pop("observation")
-    recording = choices.recording or sheet.title
-    if "recording" not in columns and not choices.recording:
+    elif "recording" not in columns:
         spare = (key for key in table.headings if key not in columns.values())
         # Any other column could be what tells the videos apart.
         if any(len(table.values(key)) > 1 for key in spare if not _is_remark(key)):
@@ -98,16 +115,13 @@ def _read_table(
                 f"Say which names the video, by {with_option('--column recording=NAME')}, or name "
                 "the one video with --recording.",
             )
-        reading.notes.append(f'No column names a video, so it is taken to be "{recording}".')
+        reading.notes.append(f'No column names a video, so it is taken to be "{sheet.title}".')
+    if columns.get("recording") == "recording" and "folder" not in mapped:
+        columns.pop("folder", None)
     if any(columns.get(role) != key for role, key in USUAL.items()):
-        said = (
-            f'{role} from "{table.headings[columns[role]]}"' for role in SHOWN if role in columns
-        )
+        said = (f'{role} from "{table.headings[key]}"' for role, key in columns.items())
         reading.how.append(f"Took {', '.join(said)}.")
-    labels = read_rows(table, columns, recording, choices, reading)
-    if several and "observation" not in columns:
-        labels = [replace(label, observation=sheet.title) for label in labels]
-    reading.labels += labels
+    return read_rows(table, columns, choices.recording or sheet.title, choices, reading)
 
 
 def _is_remark(key: str) -> bool:
@@ -122,5 +136,6 @@ def _lacking(sheet: Sheet, roles: set[str]) -> InputError:
     option = with_option(" ".join(f"--column {role}=NAME" for role in missing))
     return sheet.lacks(
         [USUAL[role] for role in missing],
-        f"Rename the columns, or say which is which, by {option}.",
+        f"Rename the columns, or say which is which, by {option}."
+        + " If each tier has a column, name them with --tier." * (missing == ["behavior"]),
     )

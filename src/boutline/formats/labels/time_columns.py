@@ -10,7 +10,8 @@ from boutline.formats.labels.columns import TIMES, unit_of
 from boutline.formats.table import Row, Table
 from boutline.formats.times import TWO_FACED, decimal_mark, parse_seconds
 
-PER_S = {"ms": 1000, "min": 1 / 60}
+PER_S = {"ms": 1000, "min": 1 / 60, "h": 1 / 3600}
+CLOCKS = ("mm:ss", "h:mm", "h:mm:ss")
 EMPTY = ("", "na", "n/a", "-")
 WHOLE_MINUTES = re.compile(r"(\d+):(\d\d):00(?:[.,]0+)?")
 # As a mark, this makes the separator in 1,250 one of thousands.
@@ -23,13 +24,17 @@ class TimeColumns:
     def __init__(self, table: Table, columns: Mapping[str, str], choices: Choices) -> None:
         self._table = table
         self._keys = {role: key for role, key in columns.items() if role in TIMES}
-        self._units: dict[str, Unit | None] = {
-            role: choices.unit or unit_of(key) for role, key in self._keys.items()
-        }
+        self._minutes = {role: columns.get(f"{role} minutes") for role in self._keys}
+        stated = {role: unit_of(key) for role, key in self._keys.items()}
+        # The option is for the columns that state no unit, and overrules headings only if all do.
+        if choices.unit and all(stated.values()):
+            stated = dict.fromkeys(stated)
         # "start_ms, duration" are both in milliseconds.
-        first = self._units.get("start") or self._units.get("end")
-        self._units = {role: unit or first for role, unit in self._units.items()}
-        units = set(self._units.values())
+        first = stated.get("start") or stated.get("end")
+        usual = choices.unit or (None if first in CLOCKS else first)
+        self.units: dict[str, Unit | None] = {role: unit or usual for role, unit in stated.items()}
+        self._typed = {role for role, unit in stated.items() if unit in CLOCKS}
+        units = set(self.units.values())
         self.in_frames = "frames" in units
         if self.in_frames and len(units) > 1:
             raise InputError(
@@ -41,20 +46,31 @@ class TimeColumns:
         if units <= {"ms", "frames"}:
             sure = (cell for cell in cells if not TWO_FACED.fullmatch(cell))
             self._mark = decimal_mark(sure, table.delimiter) or NO_MARK
-        self._slipped = self._taken_for_hours(cells, choices.unit or first)
+        clocks = [cell for cell in cells if ":" in cell]
+        self._mostly_clocks = len(clocks) > len(cells) / 2
+        self._whole_seconds = not any(re.search(r"[.,]\d*[1-9]", cell) for cell in clocks)
+        self._slipped = self._taken_for_hours(clocks, choices.unit, first)
 
-    def _taken_for_hours(self, cells: set[str], unit: Unit | None) -> bool:
-        """Typed into a spreadsheet, 1:23 becomes 1 h 23 min, and 25:30 is saved as 25:30:00."""
-        long = [cell for cell in cells if cell.count(":") == 2]
-        whole = [found for cell in long if (found := WHOLE_MINUTES.fullmatch(cell))]
-        if not long or len(whole) < len(long) or unit == "h:mm:ss":
+    def _taken_for_hours(self, clocks: list[str], asked: Unit | None, stated: Unit | None) -> bool:
+        """Typed into a spreadsheet, 1:23 becomes 1 h 23 min, and 25:30 is saved as 25:30:00.
+
+        Only 1:23.5 stays minutes and seconds.
+        """
+        long = [cell for cell in clocks if cell.count(":") == 2]
+        whole = [(int(m[1]), int(m[2])) for cell in long if (m := WHOLE_MINUTES.fullmatch(cell))]
+        if asked or stated in ("h:mm", "h:mm:ss"):
+            return asked == "mm:ss"
+        plain = [cell for cell in long if not re.search(r"[.,]\d*[1-9]", cell)]
+        if len(whole) < len(plain) or len(whole) <= len(long) / 2:
             return False
-        if unit == "mm:ss":
+        most_hours = max(whole)[0]
+        if stated == "mm:ss" and most_hours:
             return True
-        mixed = any(cell.count(":") == 1 for cell in cells)
-        if not self._table.delimiter or (mixed and all(int(found[1]) >= 24 for found in whole)):
+        saved_so = len(long) < len(clocks) and min(whole)[0] >= 24
+        uneven = len(whole) >= 4 and most_hours and any(minutes % 5 for _, minutes in whole)
+        if not self._table.delimiter or saved_so or uneven:
             raise InputError(
-                f'{self._table.name}: times such as "{max(long)}" are all whole minutes, as when '
+                f'{self._table.name}: times such as "{max(plain)}" are all whole minutes, as when '
                 "a spreadsheet takes minutes and seconds for hours and minutes. If it did, use "
                 f"{with_option('--unit mm:ss')}. If they are right, use --unit h:mm:ss."
             )
@@ -70,7 +86,7 @@ class TimeColumns:
 
     def of(self, row: Row, role: str) -> float:
         """Return seconds or a frame number. The ValueError names the column and the remedy."""
-        cell, unit = row.cells[self._keys[role]], self._units[role]
+        cell, unit = row.cells[self._keys[role]], self.units[role]
         if not self.has(row, role):
             raise ValueError(f"{self.heading(role)} is empty. Fill it in, or delete the row")
         if role == "end" and cell.casefold() == "inf":
@@ -81,8 +97,19 @@ class TimeColumns:
             value = parse_seconds(cell, self._mark)
             if ":" in cell and unit == "frames":
                 raise ValueError("is not a frame number. Correct it")
-            if ":" not in cell and value and unit in ("mm:ss", "h:mm:ss"):
-                raise ValueError(f"is not {unit}. Write it with colons, as in 1:23.5")
+            if ":" not in cell and value and unit in (None, *CLOCKS):
+                self._check_among_clocks(cell, role)
+            if minutes := self._minutes[role]:
+                value += 60 * int(row.cells[minutes] or 0)
         except ValueError as error:
             raise ValueError(f'{self.heading(role)} "{cell}" {error}') from error
-        return value if ":" in cell else round(value / PER_S.get(unit or "", 1), 6)
+        if ":" in cell:
+            return value * (60 if unit == "h:mm" and cell.count(":") == 1 else 1)
+        return round(value / PER_S.get(unit or "", 1), 6)
+
+    def _check_among_clocks(self, cell: str, role: str) -> None:
+        """Among times with colons, 1.30 is a slip for 1:30, and 0.00104 a share of a day."""
+        slip = self._whole_seconds and re.fullmatch(r"\d\d?[.,][0-5]\d", cell)
+        odd = slip or re.fullmatch(r"0[.,]0\d{4,}|.*e-0\d", cell)
+        if role in self._typed or (odd and self._mostly_clocks and role != "duration"):
+            raise ValueError("is not written as the other times are. Use colons, as in 1:23.5")

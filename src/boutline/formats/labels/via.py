@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,6 +53,15 @@ def read_via_project(content: Content, choices: Choices) -> Reading:
         )
         for key, one in project["metadata"].items()
     ]
+    used = {
+        str(project["view"][str(one["vid"])]["fid_list"][0]) for one in project["metadata"].values()
+    }
+    names = Counter(_name(project["file"][number]) for number in used)
+    if twice := sorted(name for name, count in names.items() if count > 1):
+        raise InputError(
+            f"{content.path} has several files named {some(twice)}, which cannot be told apart. "
+            "In VIA, give each its folder in its name."
+        )
     reading = _read(content, Kind.VIA, entries, project["attribute"], choices)
     scored = {label.recording for label in reading.labels}
     bare = [name for name in dict.fromkeys(map(_name, files.values())) if name not in scored]
@@ -109,11 +119,24 @@ def _read(
     said = [_resolved(one.values, attributes) for one in timed]
     used = list(dict.fromkeys(name for values in said for name in values))
     details = {role: name for name in used if (role := role_of(name)) in DETAILS}
+    for role, name in choices.columns.items():
+        if role not in DETAILS:
+            raise InputError(
+                f"For VIA, --column maps only {some(DETAILS)}. --tier names behaviors."
+            )
+        [details[role]] = choose_tiers(content.path, "attribute", used, [name])
     remarks = [name for name in used if squashed(name).removesuffix("s") in ("comment", "note")]
     candidates = [name for name in used if name not in (*details.values(), *remarks)]
     tiers = choose_tiers(
         content.path, "attribute", used if choices.tiers else candidates, choices.tiers
     )
+    passed = [own.keys() & candidates for own in said if not own.keys() & tiers]
+    if any(passed) and not choices.tiers:
+        raise InputError(
+            f"{content.path}: some segments have {some(tiers)}, and others only "
+            f"{some(sorted(set().union(*passed)))}. Name those that hold behaviors, as in "
+            f"{with_option('--tier NAME --tier NAME')}."
+        )
     reading, unnamed, problems = Reading(kind), 0, []
     for entry, values in zip(timed, said, strict=True):
         start_s, end_s = finite(entry.times_s[0]), finite(entry.times_s[-1])
@@ -139,7 +162,10 @@ def _read(
     reading.labels.sort(key=lambda label: (label.recording, label.start_s))
     reading.how.append(f"Took behavior from {some(tiers)}.")
     if unnamed:
-        reading.notes.append(f'{counted(unnamed, "segment")} unnamed or "{PLACEHOLDER}" left out.')
+        reading.notes.append(
+            f'Left out, with nothing or "{PLACEHOLDER}" in {some(tiers)}: '
+            f"{counted(unnamed, 'segment')}."
+        )
     if other := len(entries) - len(timed):
         reading.notes.append(f"Regions and entries without a time are left out: {other:,}.")
     return reading
