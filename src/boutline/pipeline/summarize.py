@@ -97,7 +97,7 @@ def summarize(
         with_clock_times(tables.list_bouts(records, found), recordings),
         tables.count_transitions(records, found),
         tables.summarize_bins(records, found, bin_s) if bin_s else None,
-        _methods(watched, bin_s),
+        _methods(watched, bin_s, by_hour=HOUR in set(pooled["by"])),
         problems.failures,
         problems.notes,
     )
@@ -182,7 +182,7 @@ def _by_hour(records: Sequence[Record], problems: Problems) -> dict[tuple[str, s
     return dict(sorted(strata.items()))
 
 
-def _methods(records: Sequence[Record], bin_s: float | None) -> str:
+def _methods(records: Sequence[Record], bin_s: float | None, *, by_hour: bool) -> str:
     recordings = len({record.recording.name for record in records})
     groups = len({record.recording.group for record in records})
     observed_s = sum(spans.total(record.bouts.observed) for record in records)
@@ -191,6 +191,7 @@ def _methods(records: Sequence[Record], bin_s: float | None) -> str:
     bins = (
         f"In bins of {bin_s:g} s, a bout was counted in the bin where it began. " if bin_s else ""
     )
+    bins += "By hour of day, a bout was counted in the hour in which it began. " * by_hour
     return (
         f"Bouts from {counted(recordings, 'recording')} in {counted(groups, 'group')}{time} were "
         f"summarized with boutline {version('boutline')}. Touching or overlapping intervals of one "

@@ -35,8 +35,10 @@ def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
 
 def _around_the_clock(rows: pd.DataFrame) -> Figure:
     commonest = rows.groupby("behavior", sort=False)["bouts"].sum().nlargest(len(COLORS)).index
-    figure = Figure(figsize=(4.2, 0.6 + 1.1 * len(commonest)))
-    panels = figure.subplots(len(commonest), sharex=True, squeeze=False)[:, 0]
+    figure = Figure(figsize=(4.2, 0.6 + 1.3 * len(commonest)))
+    panels = figure.subplots(
+        len(commonest), sharex=True, squeeze=False, gridspec_kw={"hspace": 0.5}
+    )[:, 0]
     for axes, name, color in zip(panels, commonest, COLORS, strict=False):
         own = rows[rows["behavior"] == name]
         middles = own["value"].astype(int) + 0.5

@@ -14,6 +14,7 @@ PER_S = {"ms": 1000, "min": 1 / 60, "h": 1 / 3600}
 CLOCKS = ("mm:ss", "h:mm", "h:mm:ss")
 EMPTY = ("", "na", "n/a", "-")
 WHOLE_MINUTES = re.compile(r"(\d+):(\d\d):00(?:[.,]0+)?")
+SLIP, SHARE_OF_A_DAY = re.compile(r"\d\d?[.,][0-5]\d"), re.compile(r"0[.,]0\d{4,}|.*e-0\d")
 # As a mark, this makes the separator in 1,250 one of thousands.
 NO_MARK = "none"
 
@@ -47,7 +48,7 @@ class TimeColumns:
             sure = (cell for cell in cells if not TWO_FACED.fullmatch(cell))
             self._mark = decimal_mark(sure, table.delimiter) or NO_MARK
         clocks = [cell for cell in cells if ":" in cell]
-        self._mostly_clocks = len(clocks) > len(cells) / 2
+        self._any_clocks, self._mostly_clocks = bool(clocks), len(clocks) > len(cells) / 2
         self._whole_seconds = not any(re.search(r"[.,]\d*[1-9]", cell) for cell in clocks)
         self._slipped = self._taken_for_hours(clocks, choices.unit, first)
 
@@ -109,7 +110,7 @@ class TimeColumns:
 
     def _check_among_clocks(self, cell: str, role: str) -> None:
         """Among times with colons, 1.30 is a slip for 1:30, and 0.00104 a share of a day."""
-        slip = self._whole_seconds and re.fullmatch(r"\d\d?[.,][0-5]\d", cell)
-        odd = slip or re.fullmatch(r"0[.,]0\d{4,}|.*e-0\d", cell)
-        if role in self._typed or (odd and self._mostly_clocks and role != "duration"):
+        slip = self._mostly_clocks and self._whole_seconds and SLIP.fullmatch(cell)
+        odd = slip or (self._any_clocks and SHARE_OF_A_DAY.fullmatch(cell))
+        if role in self._typed or (odd and role != "duration"):
             raise ValueError("is not written as the other times are. Use colons, as in 1:23.5")
