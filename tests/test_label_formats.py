@@ -2,16 +2,19 @@
 
 import gzip
 import json
+import re
 import zipfile
 
 import numpy as np
 import pytest
 import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import boutline
 from boutline.formats import content
 from boutline.video.index import index_video
-from label_files import blank_video, rows, saved
+from label_files import blank_video, boris, observation, rows, saved
 
 ATTRIBUTES = {"1": {"aname": "Turtle", "type": 4, "options": {"0": "breath", "1": "dive"}}}
 SEGMENTS = [([7.5, 9], "dive, typed"), ([1.25, 2], "0"), ([4], "1"), ([5, 6], "_DEFAULT")]
@@ -227,6 +230,45 @@ def test_megadetector_gives_the_animals_that_it_is_sure_of(tmp_path):
 def test_a_file_that_cannot_be_labels_is_refused_with_the_reason(tmp_path, text, said):
     with pytest.raises(boutline.InputError, match=rf"labels\.txt.*{said}"):
         rows(saved(tmp_path, text))
+
+
+def test_deepethograms_folder_is_not_taken_for_sorted_clips(tmp_path):
+    for name in "ab":
+        blank_video(tmp_path / name / f"{name}.mp4", 0.3)
+        saved(tmp_path / name, ",background,swim\n0,1,0\n1,0,1\n2,1,0", f"{name}_labels.csv")
+    assert rows(tmp_path, footage=tmp_path) == [(f"{n}/{n}.mp4", "swim", 0.1, 0.2) for n in "ab"]
+
+
+JUNK = ("", "-1", "0", "1e999", "NaN", "null", "[]", "{}", '"x"', "true", "99999999999999999999")
+TOKEN = re.compile(r'"[^"]*"|[\w.]+')
+
+
+@settings(max_examples=200)
+@given(st.integers(0, 6), st.lists(st.tuples(st.floats(0, 1), st.sampled_from(JUNK)), max_size=2))
+def test_a_spoilt_file_gives_sane_rows_or_a_message(tmp_path_factory, which, changes):
+    folder = tmp_path_factory.getbasetemp()
+    played = observation({"a.mp4": 5.0, "b.mp4": 5.0}, [(1, "call"), (4, "feed"), (6, "feed")])
+    text = [
+        boris(folder, o=played | {"observation time interval": [1, 9]}).read_text(),
+        json.dumps(via_project()),
+        json.dumps({"class_names": {"0": "a", "1": "b"}, "labels": {"a.mp4": [0, 1]}}),
+        elan(("Gesture", [("1", "ab", "reach"), ("2", "bc", "slap")])),
+        cvat(),
+        "v,0001,0.2,0.2,0.5,0.7,12,0\nv,0002,0.2,0.2,0.5,0.7,12,0",
+        "Observation id,Source,Media duration (s),Behavior,Behavior type,Time,Time offset (s)\n"
+        "o,player #1:a.mp4;b.mp4,5;5,feed,START,4,1\no,player #1:a.mp4;b.mp4,5;5,feed,STOP,7,1",
+    ][which]
+    for share, junk in changes:
+        found = list(TOKEN.finditer(text))
+        start, end = found[round(share * (len(found) - 1))].span()
+        junk = f'"{junk.strip(chr(34))}"' if text[start - 1 : start + 1] == '="' else junk
+        text = text[:start] + junk + text[end:]
+    try:
+        table = boutline.labels(saved(folder, text), fps=10, quiet=True).table
+    except boutline.InputError:
+        assert changes
+    else:
+        assert ((table.start_s >= 0) & (table.start_s <= table.end_s)).all()
 
 
 def test_limits_hold_for_what_a_small_file_unpacks_to(tmp_path, monkeypatch):

@@ -21,6 +21,7 @@ from boutline.video.container import UnreadableVideoError, claims, find_videos
 from boutline.video.health import NO_FRAME, describe_loss
 from boutline.video.index import index_video
 from boutline.video.sampling import Feed
+from boutline.video.stills import is_still
 
 TABLE_NAME = "recordings.csv"
 
@@ -60,7 +61,9 @@ def with_starts(recordings: Sequence[Recording]) -> list[Recording]:
     """Take each start from its first file, unless a table has a column for it."""
     return [
         each
-        if each.start or "starttime" in map(squashed, each.columns)
+        if each.start
+        or is_still(each.chapters[0].path)
+        or "starttime" in map(squashed, each.columns)
         else replace(each, start=parse_start(claims(each.chapters[0].path).created))
         for each in recordings
     ]

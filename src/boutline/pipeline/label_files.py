@@ -23,6 +23,7 @@ from boutline.pipeline.relabelling import relabel
 from boutline.pipeline.scorers import choose_scorers, scored_twice, told_apart, wanted_observations
 from boutline.video.container import find_videos
 
+SORTED = "sorted clips"
 SUFFIXES = (".boris", ".gz", ".json", ".eaf", ".xml", ".csv", ".tsv", ".xlsx", ".xls", ".ods")
 
 
@@ -82,13 +83,14 @@ def _readings(paths: Sequence[Path], choices: Choices) -> Iterator[tuple[Path, R
     for path in paths:
         if not path.is_dir():
             yield path, read_label_file(path, choices)
-        elif not any(find_videos(path, stills=True)) and (files := _label_files(path)):
+            continue
+        videos = list(find_videos(path, stills=True))
+        # DeepEthogram keeps each video in a folder of its own, which looks like sorted clips.
+        beside = [video.with_name(f"{video.stem}_labels.csv") for video in videos]
+        if files := [one for one in beside if one.is_file()] if videos else _label_files(path):
             yield from _readings(files, choices)
         else:
-            yield (
-                path,
-                Reading("sorted clips", read_clip_folders(path, find_videos(path, stills=True))),
-            )
+            yield path, Reading(SORTED, read_clip_folders(path, videos))
 
 
 def _label_files(folder: Path) -> list[Path]:
@@ -159,7 +161,7 @@ def _tell(
     path: Path, reading: Reading, labels: Sequence[Label], problems: Problems, *, always: bool
 ) -> None:
     bouts = [label for label in labels if label.behavior.casefold() != OBSERVED]
-    if always or reading.how or reading.format not in (Kind.TABLE, "sorted clips"):
+    if always or reading.how or reading.format not in (Kind.TABLE, SORTED):
         lines = [
             f"{path.name}, read as {reading.format}: {counted(len(bouts), 'row')} of "
             f"{counted(len({behavior_key(label.behavior) for label in bouts}), 'behavior')} in "

@@ -55,7 +55,9 @@ def _observation(name: str, place: str, stored: Json, ethogram: Json, player: in
     media = stored.get("media_info") or {}
     live = stored["type"] == "LIVE"
     files = [] if live else list((stored["file"] or {}).get(str(player), []))
-    lengths_s = [finite(media.get("length", {}).get(file) or 0) or math.inf for file in files]
+    lengths_s = [
+        max(finite(media.get("length", {}).get(file) or 0), 0) or math.inf for file in files
+    ]
     later_s = finite(media.get("offset", {}).get(str(player), 0)) if player > 1 else 0.0
     if player == 2 and "time offset second player" in stored:
         later_s = finite(stored["time offset second player"])

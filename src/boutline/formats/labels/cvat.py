@@ -50,6 +50,8 @@ def tracks_in(content: Content) -> Iterator[tuple[str, Element, list[Shape]]]:
     for track in content.xml.findall("track"):
         shapes = sorted(track.findall("*[@frame]"), key=lambda one: int(one.attrib["frame"]))
         if frames := [int(one.attrib["frame"]) for one in shapes]:
+            if frames[0] < 0:
+                raise ValueError(f"a track begins at frame {frames[0]}")
             end = frames[-1] + (int(thinned[1]) if thinned else 1)
             ends = [*frames[1:], min(end, last + 1) if last >= frames[-1] else end]
             subject = f"{track.get('label', 'track')} {track.attrib['id']}"

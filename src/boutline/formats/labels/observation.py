@@ -66,6 +66,8 @@ class Observation:
                 )
         rows = list(self.rows)
         start_s, end_s = self.interval_s or (0.0, total_s)
+        if end_s < start_s:
+            raise ValueError(f"{self.place}: its time interval ends before it starts. Correct it.")
         said = any(row.behavior == OBSERVED for row in rows)
         if not said and (end_s < math.inf or not rows or len(self.files) > 1):
             rows.insert(0, Label(self.name, OBSERVED, start_s, end_s, self.place))
