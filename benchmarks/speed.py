@@ -1,0 +1,125 @@
+"""The whole `boutline predict` process against the plain loop and against decoding alone.
+
+    python benchmarks/speed.py DATA WORK [--footage rats turtles] [--recipe R] [--precision P]
+                                         [--minutes 5] [--rounds 3]
+
+DATA holds `rats`. WORK keeps the videos and the models for the next run. The three are timed in
+turn in each round, so their ratios hold when the computer's speed drifts.
+
+The plain loop is the turtle paper's: every frame to RGB, resized to 224 x 224, through ViT-B/16 in
+float32. It is timed on its first frames, with its model loaded. Decoding alone uses frame threads
+on every core and converts nothing. `predict` is a process of its own with an empty cache.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import av
+import long_videos
+import numpy as np
+import torch
+from transformers import AutoModelForImageClassification
+
+import boutline
+
+PLAIN_FRAMES, BATCH = 96, 16
+FEATURES = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "bf16")
+# A child's peak memory starts at its parent's, so a small process stands between.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+unit = 1 if sys.platform == "darwin" else 1024
+print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def plain_loop(network, video):
+    began, count = time.perf_counter(), 0
+    with av.open(str(video)) as container, torch.inference_mode():
+        frames = islice(container.decode(video=0), PLAIN_FRAMES)
+        while batch := [frame.to_ndarray(format="rgb24") for frame in islice(frames, BATCH)]:
+            pixels = torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2)
+            small = torch.nn.functional.interpolate(
+                pixels, (224, 224), mode="bilinear", antialias=True
+            )
+            network(pixel_values=small / 127.5 - 1)
+            count += len(batch)
+    return count / (time.perf_counter() - began)
+
+
+def decoding(video):
+    """Return the frames, and the seconds that they took."""
+    began = time.perf_counter()
+    with av.open(str(video)) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        return sum(1 for _ in container.decode(video=0)), time.perf_counter() - began
+
+
+def predicting(model, video, out, precision):
+    """Return the seconds that the process took, and its peak memory in bytes."""
+    with tempfile.TemporaryDirectory() as cache:
+        options = "-o", out, "--cache", cache, "--precision", precision, "--quiet"
+        command = [sys.executable, "-m", "boutline", "predict", model, video, *options]
+        began = time.perf_counter()
+        said = subprocess.check_output([sys.executable, "-c", MEASURED, *command])
+        return time.perf_counter() - began, int(said)
+
+
+def measure(folder, network, given):
+    model, video, out = (
+        folder / f"model-{Path(given.recipe).stem}",
+        folder / "long.mp4",
+        folder / "out",
+    )
+    if not (model / "model.json").exists():
+        boutline.train(
+            folder / "training", folder / "labels.csv", model, recipe=given.recipe, quiet=True
+        )
+    rounds, peaks = [], []
+    for _ in range(given.rounds):
+        plain, (frames, decoding_s) = plain_loop(network, video), decoding(video)
+        predicting_s, peak = predicting(model, video, out, given.precision)
+        rounds.append((plain, frames / decoding_s, frames / predicting_s))
+        peaks.append(peak)
+    if not rounds:
+        return
+    megabits = video.stat().st_size * 8e-6 / (60 * given.minutes)
+    print(f"{folder.name}: {frames:,} frames at {megabits:.1f} Mbit/s. Frames a second:")
+    for at, name in enumerate(("the plain loop", "decoding alone", "predict")):
+        print(f"  {name:16}{statistics.median(one[at] for one in rounds):8.1f}")
+    for at, name in enumerate(("the plain loop", "decoding alone")):
+        ratios = [one[2] / one[at] for one in rounds]
+        middle, low, high = statistics.median(ratios), min(ratios), max(ratios)
+        print(f"  predict is {middle:.3g} times {name} ({low:.3g} to {high:.3g})")
+    found = boutline.compare(
+        folder / "long.csv", out / "bouts.csv", folder / "agreement", quiet=True
+    )
+    f1 = found.pooled.query("metric == 'event_f1'").value.mean()
+    print(f"  It scored {len(boutline.read_scores(out)):,} times, with an event F1 of {f1:.2f}.")
+    print(f"  Peak memory: {max(peaks) / 1e9:.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--footage", nargs="+", default=["rats", "turtles"])
+    parser.add_argument("--recipe", default="quick")
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--rounds", type=int, default=3, help="0 only prepares")
+    given = parser.parse_args()
+    present = torch.cpu.get_capabilities()
+    print(f"{os.cpu_count()} cores: {', '.join(name for name in FEATURES if present.get(name))}")
+    network = AutoModelForImageClassification.from_pretrained("google/vit-base-patch16-224").eval()
+    for kind in given.footage:
+        folder = given.work / f"{kind}-{given.minutes:g}-min"
+        long_videos.make(kind, given.data, folder, round(60 * given.minutes))
+        measure(folder, network, given)
