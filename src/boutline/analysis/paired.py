@@ -35,7 +35,7 @@ def paired_differences(
     def of_side(sums: Sums, side: int) -> Sums:
         return {name: sums[f"{side}{name}"] for name in sides[side]}
 
-    def row(figure: Figure, trials: float) -> list[float | None]:
+    def row(figure: Figure, trials: float, most: float = 1) -> list[float | None]:
         gain = sampler.estimate(
             lambda sums: figure(of_side(sums, 0)) - figure(of_side(sums, 1)),
             0,
@@ -48,10 +48,15 @@ def paired_differences(
         # Resampling gives no width when the two agree in every group, however few the bouts.
         least = wilson(0, max(trials, 1))[1]
         ends = min(gain.low, gain.value - least), max(gain.high, gain.value + least)
+        ends = max(ends[0], -most), min(ends[1], most)
         return [*values, gain.value, *map(reported, ends)]
 
     overall = overall_figures(of_side(sampler.totals, 0), ethogram)
-    rows = [("", name, *row(*figure)) for name, figure in overall.items()]
+    # All but the count error are shares, which cannot differ by more than 1.
+    rows = [
+        ("", name, *row(*figure, most=np.inf if name == "count_error" else 1))
+        for name, figure in overall.items()
+    ]
     for column, behavior in enumerate(ethogram.behaviors):
         bouts = float(of_side(sampler.totals, 0)["true"][column])
         rows += [

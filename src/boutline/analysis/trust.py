@@ -28,7 +28,7 @@ def judge(metrics: BehaviorMetrics, *, ungrouped: bool = False) -> Verdict:
     found = round((metrics.event_recall.value or 0) * metrics.true_bouts)
     noun = "event" if metrics.kind == "point" else "bout"
     facts = (
-        f"On footage it never saw, the model found {found:,} of "
+        f"On held-out footage, the model found {found:,} of "
         f"{counted(metrics.true_bouts, f'scored {noun}')} and reported "
         f"{metrics.predicted_bouts - found:,} that matched none"
     )
