@@ -1,7 +1,7 @@
 """What happened when, and which time was watched. Labels and predictions share this form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from boutline.core import spans
@@ -54,6 +54,11 @@ class Label:
     part_of: str = ""
     file_starts_s: float = 0.0
     others: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def at_rate(self, fps: float) -> "Label":
+        """Return a row that counts frames in seconds."""
+        start_s, end_s = round(self.start_s / fps, 6), round(self.end_s / fps, 6)
+        return replace(self, start_s=start_s, end_s=end_s, clock="video")
 
 
 @dataclass(frozen=True)

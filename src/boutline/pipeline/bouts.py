@@ -28,10 +28,11 @@ from boutline.formats.scores_table import read_scores_table
 from boutline.formats.settings import read_ethogram, read_recipe
 from boutline.formats.table import write_table
 from boutline.pipeline.footage import Problems, find_recordings
+from boutline.pipeline.joining import join_played
 from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.placing import assign, gather_or_refuse, known_labels
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.records import on_recordings, with_recordings
+from boutline.pipeline.records import on_recordings
 from boutline.pipeline.subjects import share_labels
 
 Tracks = Mapping[Key, Scores]
@@ -130,7 +131,7 @@ def _read_labels(
     refuse_all(problems.failures)
     if not known:
         return on_one_clock(labels)
-    placed = on_recordings(labels, with_recordings(labels, known, problems)[1], problems)
+    placed = on_recordings(labels, join_played(known, labels, problems), problems)
     return [replace(row, recording=each.name) for each, _, rows in placed for row in rows]
 
 

@@ -18,7 +18,7 @@ from boutline.core.recording import Chapter, Recording
 from boutline.core.wording import counted
 from boutline.pipeline.footage import Problems, file_key, index_parts, times_of_frames
 from boutline.pipeline.naming import Names, Target
-from boutline.video.container import claims
+from boutline.video.container import Claims, claims
 
 # Programs differ by a frame or a few in the length that they give one file.
 SAME_LENGTH_S = 0.25
@@ -56,13 +56,14 @@ class Clocks:
         """Return how long some files play, or nothing if that cannot be told."""
         if not self.footage or len(found := self._find(dict.fromkeys(files, place))) < len(files):
             return []
-        lengths_s = [_played_s(self._chapter(found[file])) for file in files]
+        chapters = [self._chapter(found[file]) for file in files]
+        lengths_s = [_played_s(chapter, claims(chapter.path)) for chapter in chapters]
         return lengths_s if all(lengths_s) else []
 
     def from_first_frames(self, labels: Sequence[Label]) -> list[Label]:
         """Convert the rows that are on another clock."""
         if self._fps:
-            labels = [_at_rate(r, self._fps) if r.clock == "frames" else r for r in labels]
+            labels = [r.at_rate(self._fps) if r.clock == "frames" else r for r in labels]
         foreign = defaultdict(list)
         for label in labels:
             if label.clock != "video":
@@ -115,7 +116,8 @@ class Clocks:
     def _from_player(self, labels: Sequence[Label], target: Target, name: str) -> list[Label]:
         """What was watched to the end that a player shows, ends with the file's last frame."""
         chapter = self._chapter(target)
-        lead_s, played_s = claims(chapter.path).lead_s, _played_s(chapter)
+        said = claims(chapter.path)
+        lead_s, played_s = said.lead_s, _played_s(chapter, said)
         one_file = target[1] is not None or len(self.footage[target[0]].chapters) == 1
         ends_s = {
             row.end_s
@@ -141,10 +143,5 @@ class Clocks:
         ]
 
 
-def _played_s(chapter: Chapter) -> float:
-    return claims(chapter.path).duration_s or chapter.duration_s or 0.0
-
-
-def _at_rate(label: Label, fps: float) -> Label:
-    start_s, end_s = round(label.start_s / fps, 6), round(label.end_s / fps, 6)
-    return replace(label, start_s=start_s, end_s=end_s, clock="video")
+def _played_s(chapter: Chapter, said: Claims) -> float:
+    return said.duration_s or chapter.duration_s or 0.0

@@ -54,14 +54,15 @@ def read_rows(
     labels, edges, problems = [], [], []
     for row in rows:
         kind = name_key(row.cells[columns["kind"]]) if "kind" in columns else ""
+        ended = bool(last and times.has(row, last))
         try:
-            if "kind" in columns and kind not in KINDS and not (last and times.has(row, last)):
+            if "kind" in columns and kind not in KINDS and not ended:
                 raise ValueError(
                     f'{table.headings[columns["kind"]]} is "{row.cells[columns["kind"]]}". Write '
                     "START, STOP or POINT"
                 )
             start = end = times.of(row, first)
-            if last and times.has(row, last):
+            if last and ended:
                 end = times.of(row, last) + (start if last == "duration" else 0)
             elif kind not in ("point", *EDGES) and (
                 kind or name_key(row.cells[columns["behavior"]]) not in instants
@@ -75,7 +76,7 @@ def read_rows(
         except ValueError as error:
             problems.append(f"{table.place(row)}: {error}.")
             continue
-        if kind in EDGES and not (last and times.has(row, last)):
+        if kind in EDGES and not ended:
             edges.append((label, EDGES[kind]))
         else:
             labels.append(label)
@@ -162,9 +163,6 @@ class _Describer:
             )
         if math.isinf(end) and name_key(said["behavior"]) != OBSERVED:
             raise ValueError(f'only an "{OBSERVED}" row can end at "inf". Give the time')
-        if in_frames and said["fps"] and not fps:
-            rate = _rate(said["fps"])
-            start, end, in_frames = round(start / rate, 6), round(end / rate, 6), False
         label = Label(
             _in_folder(said["recording"], said["folder"]) or self._recording,
             " ".join(said["behavior"].split()),
@@ -178,6 +176,8 @@ class _Describer:
             "frames" if in_frames else "video",
             others={name: row.cells[key] for key, name in self._others.items() if row.cells[key]},
         )
+        if in_frames and said["fps"] and not fps:
+            label = label.at_rate(_rate(said["fps"]))
         return with_context(label, row)
 
 

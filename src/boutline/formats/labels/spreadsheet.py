@@ -43,7 +43,7 @@ def read_spreadsheet(content: Content, choices: Choices) -> Reading:
         return is_per_frame(sheet.keys) or ("behavior" in found and bool(found & {"start", "time"}))
 
     sheets = sheets_of(content, lambda keys: len(roles(keys)) + is_per_frame(keys))
-    if not any(map(fits, sheets)):
+    if not (fitting := list(filter(fits, sheets))):
         raise _lacking(
             sheet := max(sheets, key=lambda one: len(roles(one.keys))), roles(sheet.keys)
         )
@@ -52,13 +52,13 @@ def read_spreadsheet(content: Content, choices: Choices) -> Reading:
         reading.notes.append(f"Sheets without a behavior and a time are left out: {some(others)}.")
     if content.is_workbook and (hidden := hidden_sheets(content)):
         reading.notes.append(f"Hidden sheets are left out: {some(hidden)}.")
-    for sheet in filter(fits, sheets):
+    for sheet in fitting:
         table = sheet.table()
         if is_per_frame(sheet.keys) and not choices.columns:
             read_per_frame(table, sheet.title, choices, reading)
         elif table.rows or (len(sheet.top) > 1 and is_boris_export(sheet, table)):
             # Sheets can be two scorings of one video, as observations can.
-            title = sheet.title if sum(map(fits, sheets)) > 1 else ""
+            title = sheet.title if len(fitting) > 1 else ""
             for part, mapped, subject in _by_tier(table, choices, reading):
                 labels = _read_table(sheet, part, mapped, choices, reading)
                 reading.labels += [
