@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from hypothesis import given
-from hypothesis import strategies as st
 
 from boutline import InputError, Machine
 from boutline.core import spans
@@ -13,12 +11,11 @@ from boutline.formats.settings import read_recipe
 from boutline.models.attentive import AttentiveClassifier
 from boutline.models.backbone import open_backbone
 from boutline.models.device import choose_device
-from boutline.models.model import load_model
 from boutline.models.motion import measure_change
 from boutline.models.token_encoder import TokenEncoder
 from boutline.models.tokens import neighbors, pack, record_type, unpack
 from boutline.models.weights import find_weights
-from boutline.pipeline.reading import ahead, block_numbers, decode_blocks
+from boutline.pipeline.reading import ahead, blocks_of, read_blocks
 from boutline.video.frames import read_frames
 from boutline.video.index import index_video
 from boutline.video.sampling import Feed, sample_frames
@@ -123,8 +120,8 @@ def test_change_knows_left_from_right():
 def test_samples_stand_for_exactly_the_readable_time(cameras, stride_s):
     folder, truths = cameras
     for name in (n for n, truth in truths.items() if truth["outcome"] in ("ok", "partial")):
-        frames = list(read_frames(index_video(folder / name)))
-        samples = list(sample_frames(frames, stride_s))
+        frames = list(read_frames(index := index_video(folder / name)))
+        samples = list(sample_frames(index, stride_s))
         covered = spans.merge([(sample.start_s, sample.end_s) for sample in samples])
         assert covered == pytest.approx(spans.merge([(f.time_s, f.end_s) for f in frames])), name
         assert all(s.start_s <= s.time_s < s.end_s for s in samples), name
@@ -136,31 +133,13 @@ def test_a_block_is_the_same_whichever_others_are_decoded(cameras, recipe, backb
     network = open_backbone(find_weights(str(backbone)), 2, machine)
     encoder = TokenEncoder(network, read_recipe(recipe, stride_s=0.045))
     for name in (n for n, truth in truths.items() if truth["outcome"] in ("ok", "partial")):
-        index = Feed(index_video(folder / name), None)
-        numbers = block_numbers(encoder, index)
-        together = decode_blocks(encoder, index, numbers, views=False)
-        for number, stills in zip(numbers, together, strict=True):
-            [alone] = decode_blocks(encoder, index, [number], views=False)
-            assert alone.times == stills.times, name
-
-
-@pytest.fixture(scope="module")
-def head_and_records(done):
-    model = load_model(done.run.model, done.machine).scorer
-    records = np.zeros(40, model.encoder.record_type)
-    pack(torch.randn(records["tokens"].shape, generator=torch.Generator().manual_seed(0)), records)
-    starts = np.arange(40.0) + 5 * (np.arange(40) >= 17)
-    records["time_s"], records["span_s"] = starts + 0.5, starts[:, None] + [0, 1]
-    model.head.say.fill_(0.1)
-    return model.head, records
-
-
-@given(st.lists(st.integers(0, 40), max_size=12).map(sorted))
-def test_scores_do_not_depend_on_where_blocks_end(head_and_records, cuts):
-    head, records = head_and_records
-    whole, streamed = head.score([records]), head.score(np.split(records, cuts))
-    assert streamed.observed.tolist() == [[0, 17], [22, 45]]
-    assert streamed.values == pytest.approx(whole.values, abs=1e-5)
+        feed = Feed(index_video(folder / name), None)
+        blocks = blocks_of(encoder, feed)
+        whole = [sample.times for sample in sample_frames(feed.index, 0.045)]
+        for groups in [blocks], [[block] for block in blocks]:
+            events = [event for group in groups for event in read_blocks(encoder, group)]
+            assert [sample.times for _, sample in events if sample] == whole, name
+            assert [block for block, sample in events if not sample] == blocks, name
 
 
 def test_tokens_are_named_by_content_and_settings(done, backbone, recipe, machine):

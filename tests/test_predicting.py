@@ -94,7 +94,8 @@ def test_results_are_replaced_but_never_a_users_file_or_another_kind(done, tmp_p
 
     out = tmp_path / "out"
     predict(out, scores_table=True)
-    assert list(pd.read_csv(out / "scores.csv")) == ["recording", "time_s", "call", "feed", "rest"]
+    columns = ["recording", "time_s", "call", "feed", "rest", "computed"]
+    assert list(pd.read_csv(out / "scores.csv")) == columns
     predict(out)
     assert not (out / "scores.csv").exists(), "it would no longer match the other files"
     (out / "bouts.csv").write_text("my corrections")

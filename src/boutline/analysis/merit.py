@@ -59,13 +59,20 @@ def end_to_end(
     pairs: Sequence[tuple[Scores, Bouts]], behaviors: Sequence[str], tolerance_s: float
 ) -> tuple[Scores, list[Merit]]:
     """Lay all recordings on one timeline. Return its scores, and a merit for each behavior."""
-    starts_s = np.cumsum([0, *(scores.observed.max(initial=0) + APART_S for scores, _ in pairs)])
+    joined, starts_s = laid_out([scores for scores, _ in pairs])
     placed = list(zip(pairs, starts_s, strict=False))
-    joined = Scores(
-        np.concatenate([scores.times_s + at for (scores, _), at in placed]),
-        np.concatenate([scores.values for scores, _ in pairs]),
-        np.concatenate([scores.observed + at for (scores, _), at in placed]),
-    )
     truths = (np.concatenate([b.of(name) + at for (_, b), at in placed]) for name in behaviors)
     parts_s = starts_s - APART_S / 2
     return joined, [Merit(truth, joined.observed, parts_s, tolerance_s) for truth in truths]
+
+
+def laid_out(every: Sequence[Scores]) -> tuple[Scores, Floats]:
+    """Put some recordings' scores one after another. Also return where each starts."""
+    starts_s = np.cumsum([0, *(scores.observed.max(initial=0) + APART_S for scores in every)])
+    placed = list(zip(every, starts_s, strict=False))
+    joined = Scores(
+        np.concatenate([scores.times_s + at for scores, at in placed]),
+        np.concatenate([scores.values for scores in every]),
+        np.concatenate([scores.observed + at for scores, at in placed]),
+    )
+    return joined, starts_s

@@ -49,8 +49,10 @@ def run(
     stride: o.Stride = None,
     backbone: o.Backbone = None,
     scores_table: o.ScoresTable = False,
+    dense: o.Dense = False,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     cache: o.Cache = None,
     cache_gb: o.CacheGb = Machine.cache_gb,
     quiet: o.Quiet = False,
@@ -59,7 +61,7 @@ def run(
     result = boutline.run(
         footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
         tracks=tracks, backbone=backbone, stride_s=stride, scores_table=scores_table,
-        machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+        dense=dense, machine=Machine(device, precision, cache, cache_gb, cores), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
 
@@ -70,12 +72,13 @@ def demo(
     backbone: o.Backbone = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     cache: o.Cache = None,
     cache_gb: o.CacheGb = Machine.cache_gb,
     quiet: o.Quiet = False,
 ) -> None:
     """Draw footage of turtles that come up to breathe, and do `run` on it."""
-    machine = Machine(device, precision, cache, cache_gb)
+    machine = Machine(device, precision, cache, cache_gb, cores)
     _finish(boutline.demo(out, backbone=backbone, machine=machine, quiet=quiet).failures)
 
 
@@ -144,6 +147,7 @@ def evaluate(
     against: Annotated[str | None, typer.Option(help="A second backbone to compare with.")] = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     cache: o.Cache = None,
     cache_gb: o.CacheGb = Machine.cache_gb,
     quiet: o.Quiet = False,
@@ -152,7 +156,7 @@ def evaluate(
     result = boutline.evaluate(
         footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
         tracks=tracks, backbone=backbone, against=against, stride_s=stride,
-        machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+        machine=Machine(device, precision, cache, cache_gb, cores), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
 
@@ -170,6 +174,7 @@ def train(
     backbone: o.Backbone = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     cache: o.Cache = None,
     cache_gb: o.CacheGb = Machine.cache_gb,
     quiet: o.Quiet = False,
@@ -178,7 +183,7 @@ def train(
     result = boutline.train(
         footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
         tracks=tracks, backbone=backbone, stride_s=stride,
-        machine=Machine(device, precision, cache, cache_gb), quiet=quiet,
+        machine=Machine(device, precision, cache, cache_gb, cores), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
 
@@ -192,15 +197,18 @@ def predict(
     backbone: o.Backbone = None,
     recipe: o.ClassifierRecipe = None,
     scores_table: o.ScoresTable = False,
+    dense: o.Dense = False,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     cache: o.Cache = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Apply a model to footage: bouts, a summary and a report."""
     result = boutline.predict(
         model, footage, out, tracks=tracks, backbone=backbone, recipe=recipe,
-        scores_table=scores_table, machine=Machine(device, precision, cache), quiet=quiet,
+        scores_table=scores_table, dense=dense,
+        machine=Machine(device, precision, cache, cores=cores), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
 
@@ -219,13 +227,14 @@ def explain(
     recipe: o.ClassifierRecipe = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     cache: o.Cache = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Show where a model looks, on contact sheets of its bouts."""
     result = boutline.explain(
         model, footage, out, labels=labels or (), tracks=tracks, backbone=backbone, recipe=recipe,
-        machine=Machine(device, precision, cache), quiet=quiet,
+        machine=Machine(device, precision, cache, cores=cores), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
 

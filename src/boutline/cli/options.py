@@ -44,6 +44,10 @@ ScoresTable = Annotated[
     bool, Option("--scores-table", help="Also write every score to scores.csv.")
 ]
 
+Dense = Annotated[
+    bool, Option("--dense", help="Compute every score, also where a survey finds nothing in doubt.")
+]
+
 Recipe = Annotated[
     str, Option(help="A recipe's name, or a TOML file of your own.", rich_help_panel=LEARNING)
 ]
@@ -82,6 +86,16 @@ Device = Annotated[
 Precision = Annotated[
     machine.Precision,
     Option(envvar="BOUTLINE_PRECISION", help="The backbone's numbers.", rich_help_panel=COMPUTER),
+]
+Cores = Annotated[
+    int | None,
+    Option(
+        envvar="BOUTLINE_CORES",
+        min=1,
+        max=1024,
+        help="How many read footage at once, if not all.",
+        rich_help_panel=COMPUTER,
+    ),
 ]
 Cache = Annotated[
     Path | None,

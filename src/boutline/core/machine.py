@@ -1,18 +1,29 @@
 """How the computer is used. Unlike a recipe, this is not part of a model."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+# More threads than this only wait for each other in Python.
+MOST_CORES = 32
 
 
 @dataclass(frozen=True)
 class Machine:
-    """Without `cache`, tokens are kept in the user's own cache folder."""
+    """Without `cache`, tokens are kept in the user's own cache folder. Without `cores`, all are
+    used that the process may use."""
 
     device: Device = "auto"
     precision: Precision = "auto"
     cache: str | Path | None = None
     cache_gb: float = 10.0
+    cores: int | None = None
+
+    @property
+    def threads(self) -> int:
+        """How many pieces of footage are worked on at once."""
+        allowed = getattr(os, "sched_getaffinity", None)
+        return self.cores or min(len(allowed(0)) if allowed else os.cpu_count() or 1, MOST_CORES)

@@ -1,12 +1,17 @@
 """A model's opinion over time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boutline.core import spans
-from boutline.core.spans import Spans
+from boutline.core.spans import Flags, Spans
+
+Values = NDArray[np.float32]
+# The column of a scores table that holds `Scores.computed`.
+COMPUTED = "computed"
 
 
 @dataclass(frozen=True)
@@ -14,16 +19,36 @@ class Scores:
     """Time x behavior for one recording, from 0 to 1.
 
     Each row belongs to the middle of one sampled frame. Every `observed` span holds at least one
-    row, and time outside them is a gap about which the scores say nothing.
+    row, and time outside them is a gap about which the scores say nothing. Rows that were not
+    `computed` hold a survey's estimate. Without that field, all were.
     """
 
     times_s: spans.Floats
-    values: NDArray[np.float32]
+    values: Values
     observed: Spans
+    computed: Flags | None = None
 
     @classmethod
-    def over(cls, times_s: spans.Floats, values: NDArray[np.float32], seen: Spans) -> "Scores":
+    def over(
+        cls, times_s: spans.Floats, values: Values, seen: Spans, computed: Flags | None = None
+    ) -> "Scores":
         """Keep the rows that lie in `seen`, and the spans of it that hold a row."""
         span = spans.locate(seen, times_s)
         inside = span >= 0
-        return cls(times_s[inside], values[inside], seen[np.unique(span[inside])])
+        flags = None if computed is None else computed[inside]
+        return cls(times_s[inside], values[inside], seen[np.unique(span[inside])], flags)
+
+    @property
+    def exact(self) -> Flags:
+        """Which rows were computed."""
+        return np.ones(len(self.times_s), bool) if self.computed is None else self.computed
+
+
+def joined(pieces: Sequence[Scores]) -> Scores:
+    """Join scores that follow each other."""
+    return Scores(
+        np.concatenate([one.times_s for one in pieces]),
+        np.concatenate([one.values for one in pieces]),
+        spans.union(*(one.observed for one in pieces)),
+        np.concatenate([one.exact for one in pieces]),
+    )

@@ -10,11 +10,13 @@ import pandas as pd
 from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Behavior, Ethogram
-from boutline.core.scores import Scores
+from boutline.core.scores import COMPUTED, Scores
 from boutline.core.tracks import Key
 from boutline.formats.output_folder import read_manifest
 
 SCORES_FILE = "scores.npz"
+# Each field of the scores, and the array that says how much of it is each recording's.
+FIELDS = ("times_s", "rows"), ("values", "rows"), ("observed", "spans"), ("computed", "rows")
 
 
 def write_scores(scores: Mapping[Key, Scores], ethogram: Ethogram, folder: Path) -> None:
@@ -33,6 +35,7 @@ def write_scores(scores: Mapping[Key, Scores], ethogram: Ethogram, folder: Path)
         values=np.concatenate(
             [np.zeros((0, len(behaviors))), *(one.values for one in every)], dtype=np.float32
         ),
+        computed=np.concatenate([np.zeros(0, bool), *(one.exact for one in every)]),
         observed=np.concatenate([spans.as_spans(), *(one.observed for one in every)]),
     )
 
@@ -44,10 +47,7 @@ def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[Key, Scores]]:
         with np.load(folder / SCORES_FILE) as stored:
             behaviors = map(Behavior, stored["behaviors"].tolist(), stored["kinds"].tolist())
             ethogram = Ethogram(tuple(behaviors), bool(stored["exclusive"]))
-            parts = (
-                np.split(stored[name], stored[counts].cumsum())
-                for name, counts in (("times_s", "rows"), ("values", "rows"), ("observed", "spans"))
-            )
+            parts = (np.split(stored[name], stored[counts].cumsum()) for name, counts in FIELDS)
             keys = zip(stored["recordings"].tolist(), stored["subjects"].tolist(), strict=True)
             return ethogram, dict(zip(keys, map(Scores, *parts), strict=False))
     except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
@@ -67,4 +67,5 @@ def read_scores(results: str | Path) -> pd.DataFrame:
         table.insert(0, "subject", keys[:, 1])
     table.insert(0, "time_s", np.concatenate([np.zeros(0), *(s.times_s for s in every)]))
     table.insert(0, "recording", keys[:, 0])
+    table[COMPUTED] = np.concatenate([np.zeros(0, bool), *(s.exact for s in every)])
     return table

@@ -8,7 +8,7 @@ import numpy as np
 from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.recording import Spellings
-from boutline.core.scores import Scores
+from boutline.core.scores import COMPUTED, Scores
 from boutline.core.spans import Floats, Spans
 from boutline.formats.table import Row, Table, read_table
 from boutline.formats.times import decimal_mark, parse_seconds
@@ -26,7 +26,7 @@ def read_scores_table(path: Path) -> tuple[list[str], dict[tuple[str, str], Scor
     columns = [
         key
         for key in table.headings
-        if key not in KEYS and any(_is_number(row.cells[key]) for row in table.rows)
+        if key not in (*KEYS, COMPUTED) and any(_is_number(row.cells[key]) for row in table.rows)
     ]
     if not columns or not table.rows:
         raise InputError(f"{path} holds no scores. It needs rows, and a column for each behavior.")
@@ -36,6 +36,7 @@ def read_scores_table(path: Path) -> tuple[list[str], dict[tuple[str, str], Scor
         recording = spelt_name(row.cells["recording"])
         subject = spelt_subject(row.cells.get("subject", ""))
         values = [row.number, _time(table, row, mark), *_values(table, row, columns)]
+        values.append(_number(row.cells.get(COMPUTED, "")) != 0)
         rows[recording, subject].append(values)
     # Times that begin at 0 are those at which frames start, not their middles.
     starts = any(row[1] == 0 for own in rows.values() for row in own)
@@ -80,7 +81,7 @@ def _values(table: Table, row: Row, columns: list[str]) -> list[float]:
 
 def _on_timeline(path: Path, rows: Floats, starts: bool) -> Scores:
     rows = rows[rows[:, 1].argsort(kind="stable")]
-    times_s, values = rows[:, 1], rows[:, 2:].astype(np.float32)
+    times_s, values = rows[:, 1], rows[:, 2:-1].astype(np.float32)
     if len(twice := np.flatnonzero(np.diff(times_s) < spans.EPSILON_S)):
         first, second = rows[twice[0] : twice[0] + 2, 0].astype(int)
         raise InputError(
@@ -95,7 +96,7 @@ def _on_timeline(path: Path, rows: Floats, starts: bool) -> Scores:
     covered = _covered(times_s, joined, step_s)
     known = ~np.isnan(values).any(axis=1)
     seen = spans.merge(covered[known])
-    return Scores.over(times_s[known], values[known], seen)
+    return Scores.over(times_s[known], values[known], seen, rows[known, -1] > 0)
 
 
 def _covered(times_s: Floats, joined: spans.Flags, step_s: float) -> Spans:

@@ -1,9 +1,9 @@
 """Frozen networks that map frames to tokens: image transformers, and V-JEPA."""
 
 import math
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.wording import some
-from boutline.models.device import choose_device, describe_device
+from boutline.models.device import describe_device
+from boutline.models.engine import Engine, Once
+from boutline.models.fast_layers import attend, hasten, hasten_transformer
 from boutline.models.network import load_network, normalize
 from boutline.models.vjepa import Block, VideoTransformer
 from boutline.models.vjepa_files import load_encoder, read_encoder
@@ -42,9 +44,12 @@ class Backbone(ABC):
 
     def __init__(self, weights: Weights, machine: Machine) -> None:
         self.weights = weights
-        self.device, self.dtype = choose_device(machine)
+        self.engine = Engine(machine)
+        self.device, self.dtype = self.engine.device, self.engine.dtype
+        self._network = Once(self._build, self.device)
         self.runs_on = describe_device(machine)
         self.frames_run = 0
+        self._counting = threading.Lock()
 
     @abstractmethod
     def picture_size(self, shown: tuple[int, int], patches: int) -> tuple[int, int]:
@@ -54,11 +59,15 @@ class Backbone(ABC):
     def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """From clips laid end to end as (frames, 3, h, w) in 0 to 1, return a token for each step
         as a whole, and (steps, rows, columns, width)."""
-        self.frames_run += len(pixels)
-        return self._tokens(normalize(pixels.to(self.device), self.weights).to(self.dtype))
+        with self._counting:
+            self.frames_run += len(pixels)
+        return self._tokens(normalize(pixels.to(self.device), self.weights))
 
     @abstractmethod
     def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    @abstractmethod
+    def _build(self) -> nn.Module: ...
 
 
 class ImageBackbone(Backbone):
@@ -76,20 +85,20 @@ class ImageBackbone(Backbone):
 
     def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         options = KINDS[self.weights.config["model_type"]][1]
-        tokens = self._network(pixel_values=pixels, **options).last_hidden_state.float()
+        tokens = self._network()(pixel_values=pixels, **options).last_hidden_state.float()
         rows, columns = (side // self.patch for side in pixels.shape[2:])
         return tokens[:, 0], tokens[:, -rows * columns :].unflatten(1, (rows, columns))
 
-    @cached_property
-    def _network(self) -> nn.Module:
+    def _build(self) -> nn.Module:
         frozen: nn.Module = load_network(
             "AutoModel",
             self.weights,
             num_hidden_layers=self.blocks,
-            dtype=self.dtype,
+            dtype=torch.float32,
             **KINDS[self.weights.config["model_type"]][0],
         )
-        return frozen.to(self.device)
+        hasten_transformer(frozen.to(self.device), self.dtype)
+        return frozen
 
 
 class VideoBackbone(Backbone):
@@ -114,8 +123,8 @@ class VideoBackbone(Backbone):
             return 0.0
         count = self.frames // self.step * (side // self.patch) ** 2
         with torch.random.fork_rng(devices=[]):
-            block = Block(self.shape).to(self.dtype)
-        tokens = torch.ones(1, count, self.width, dtype=self.dtype)
+            block = self._hastened(Block(self.shape))
+        tokens = torch.ones(1, count, self.width)
         ones = tokens[0, :, : self.width // self.shape.heads]
         for _ in range(2):
             began = perf_counter()
@@ -123,14 +132,22 @@ class VideoBackbone(Backbone):
         return clips * self.shape.blocks * (perf_counter() - began)
 
     def _tokens(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = self._network(pixels.view(-1, self.frames, *pixels.shape[1:])).float()
+        tokens = self._network()(pixels.view(-1, self.frames, *pixels.shape[1:])).float()
         return tokens.mean((2, 3)).flatten(0, 1), tokens.flatten(0, 1)
 
-    @cached_property
-    def _network(self) -> VideoTransformer:
+    def _build(self) -> VideoTransformer:
         network = load_encoder(self.weights)
         del network.blocks[self.shape.blocks :]
-        return network.to(self.device, self.dtype).eval()
+        # Block by block, so that a graphics card never holds all the float32 weights.
+        for block in list(network.modules()):
+            if isinstance(block, Block):
+                self._hastened(block)
+        return network.to(self.device, torch.float32).eval()
+
+    def _hastened(self, block: Block) -> Block:
+        hasten(block.to(self.device, torch.float32), self.dtype)
+        block.attend = attend
+        return block
 
 
 def check_side(weights: Weights, patch: int, side: int, section: str) -> None:

@@ -1,7 +1,8 @@
 """A whole image classifier in transformers' format, fine-tuned here or elsewhere."""
 
+import copy
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from boutline.core.errors import InputError
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.machine import Machine
 from boutline.core.recipe import Recipe
-from boutline.models.device import choose_device
-from boutline.models.encoder import Stills, as_pixels, batches
+from boutline.models.backbone import KINDS
+from boutline.models.encoder import Stills, as_pixels
+from boutline.models.engine import Engine, Once
+from boutline.models.fast_layers import hasten_transformer
 from boutline.models.judge import Judge
 from boutline.models.network import COLOR_KEYS, load_network, normalize, with_usual_colors
 from boutline.models.weights import Weights
@@ -42,7 +45,9 @@ class Classifier(Judge):
     ) -> None:
         super().__init__(ethogram, recipe, exhaustive=exhaustive)
         self.size, labels = picture_size(weights), self.labels
-        self.device, self.dtype = choose_device(machine)
+        self.engine = Engine(machine)
+        self.device, self.dtype = self.engine.device, self.engine.dtype
+        self._fast = Once(self._hastened, self.device)
         head: dict[str, Any] = {
             "id2label": dict(enumerate(labels)),
             "label2id": {name: at for at, name in enumerate(labels)},
@@ -93,22 +98,32 @@ class Classifier(Judge):
         """Return a column for each of `classes`, on the CPU."""
         return self.padded(self.run(pixels).logits)
 
-    @torch.no_grad()
     def judge(self, pictures: Sequence[Picture]) -> Tensor:
-        """Return (pictures, behaviors)."""
-        parts = (pictures[part] for part in batches(len(pictures), self.device))
-        return self.probabilities(torch.cat([self.logits(as_pixels(part)) for part in parts]))
+        """Return (pictures, behaviors). Training must be over."""
+
+        def logits(part: slice) -> Tensor:
+            pixels = as_pixels(pictures[part], self.device).to(self.device)
+            if self.network.config.model_type not in KINDS:
+                return self.logits(pixels)
+            return self.padded(self._fast()(pixel_values=normalize(pixels, self.weights)).logits)
+
+        return self.probabilities(self.engine.map(logits, len(pictures)))
+
+    def _hastened(self) -> Any:
+        """Return a copy, since the network itself may yet be saved or explained."""
+        twin = copy.deepcopy(self.network, {id(one): one for one in self.network.parameters()})
+        hasten_transformer(twin.base_model, self.dtype)
+        return twin.eval()
 
     def picture(self, feed: Feed, frame: Frame) -> Picture:
         """Return what it is shown of a frame."""
         return frame.picture(*self.size, self.region(feed, [frame]))
 
-    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
-        stills = Stills()
-        for sample in samples:
-            stills.times.append(sample.times)
-            stills.pictures.append(self.picture(feed, sample.frame))
-        return stills
+    def prepare(
+        self, stills: Stills, feed: Feed, samples: Sequence[Sample], *, views: bool
+    ) -> None:
+        super().prepare(stills, feed, samples, views=views)
+        stills.pictures += [self.picture(feed, sample.frame) for sample in samples]
 
     def save(self, folder: Path) -> None:
         """Write it so that transformers can load it too."""

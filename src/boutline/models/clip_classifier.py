@@ -1,6 +1,6 @@
 """The ape paper's model: an attentive classifier on all of a frozen V-JEPA's tokens."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import ClipRecipe
 from boutline.models.attentive import AttentiveClassifier, check_width
 from boutline.models.backbone import VideoBackbone, check_side, open_backbone
-from boutline.models.encoder import Stills, as_pixels, batches
+from boutline.models.encoder import Stills, as_pixels
 from boutline.models.judge import Judge
 from boutline.models.probe import HEAD_FILE
 from boutline.models.weights import Weights
@@ -41,6 +41,7 @@ class ClipClassifier(Judge):
     """Gives one score to the clip around each sample. Its head starts untrained."""
 
     recipe: ClipRecipe
+    framewise = False
 
     def __init__(
         self, backbone: VideoBackbone, ethogram: Ethogram, recipe: ClipRecipe, *, exhaustive: bool
@@ -99,18 +100,22 @@ class ClipClassifier(Judge):
         """Return a row for each clip."""
         return self.padded(self.head(self.tokens(pixels)))
 
-    @torch.no_grad()
     def judge(self, pictures: Sequence[Picture]) -> Tensor:
         """Return (clips, behaviors)."""
         frames = [picture for clip in pictures for picture in clip]
-        parts = batches(len(frames), self.backbone.device, self.backbone.frames)
-        return self.probabilities(torch.cat([self.logits(as_pixels(frames[p])) for p in parts]))
+        backbone = self.backbone
 
-    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
-        stills = super().prepare(feed, samples, views=views)
-        if stills.times:
-            stills.pictures = self.read([self.clip_at(feed, times[0]) for times in stills.times])
-        return stills
+        def logits(part: slice) -> Tensor:
+            return self.logits(as_pixels(frames[part], backbone.device))
+
+        return self.probabilities(backbone.engine.map(logits, len(frames), backbone.frames))
+
+    def prepare(
+        self, stills: Stills, feed: Feed, samples: Sequence[Sample], *, views: bool
+    ) -> None:
+        super().prepare(stills, feed, samples, views=views)
+        if samples:
+            stills.pictures += self.read([self.clip_at(feed, one.time_s) for one in samples])
 
     def save(self, folder: Path) -> None:
         """Write the head's weights. The backbone is named in the model's card, not copied."""

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from boutline.core.recipe import TokenRecipe
-from boutline.core.spans import EPSILON_S, Floats
+from boutline.core.spans import EPSILON_S, Flags, Floats
 from boutline.models.backbone import Backbone, VideoBackbone
 from boutline.models.token_encoder import TokenEncoder
-from boutline.video.frames import Frame
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import Sample, sample_where
+from boutline.video.sampling import Sample
 
 BLOCK_CLIPS = 2
 
@@ -20,6 +19,7 @@ class ClipEncoder(TokenEncoder):
     """The stride is rounded to whole frames of each file, since uneven steps look like jerks."""
 
     backbone: VideoBackbone
+    framewise = False
 
     def frame_step(self, index: VideoIndex) -> int:
         """Return how many frames of a file lie between two samples."""
@@ -49,9 +49,8 @@ class ClipEncoder(TokenEncoder):
         views = self.views_of(index, inside_s).stop - self.views_of(index, start_s).start
         return math.ceil(frames / self.frame_step(index) / self.backbone.step) + views * steps
 
-    def sample(self, index: VideoIndex, frames: Iterable[Frame]) -> Iterator[Sample]:
-        step = self.frame_step(index)
-        return sample_where(frames, lambda frame: index.number_at(frame.time_s) % step == 0)
+    def due(self, index: VideoIndex) -> Flags:
+        return np.asarray(np.arange(len(index.shown_s)) % self.frame_step(index) == 0)
 
     def clips(self, samples: Iterable[Sample]) -> Iterator[tuple[Sequence[Sample], range]]:
         """No clip spans a gap. A run's last clip overlaps the one before, or repeats its end."""

@@ -5,6 +5,8 @@ import torch
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 
+FIRST_WITH_TENSOR_CORES = (7, 0)
+
 
 def choose_device(machine: Machine) -> tuple[torch.device, torch.dtype]:
     """Take a GPU if there is one, and half precision wherever the hardware does it natively."""
@@ -26,11 +28,17 @@ def describe_device(machine: Machine) -> str:
     return f"{device.type} in {str(dtype).removeprefix('torch.')}"
 
 
+def has(feature: str) -> bool:
+    """Say whether the CPU has some instructions, by PyTorch's name for them."""
+    return bool(torch.cpu.get_capabilities().get(feature))
+
+
 def _native_precision(device: str) -> str:
     if device == "cpu":
         # Emulated bfloat16 is several times slower than float32.
-        features = torch.cpu.get_capabilities()
-        return "bfloat16" if features.get("avx512_bf16") or features.get("amx_bf16") else "float32"
+        return "bfloat16" if has("avx512_bf16") or has("amx_bf16") else "float32"
     if device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return "bfloat16"
+    if device == "cuda" and torch.cuda.get_device_capability() >= FIRST_WITH_TENSOR_CORES:
+        return "float16"
     return "float32"

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -12,17 +12,15 @@ from torch import Tensor
 
 from boutline.core.boxes import Boxes, around, squared
 from boutline.core.recipe import Recipe
-from boutline.core.spans import Floats
+from boutline.core.spans import Flags, Floats
 from boutline.models.tokens import TIME_FIELDS, Records
 from boutline.video.frames import Frame, Picture
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import Feed, Sample, sample_frames
+from boutline.video.sampling import Feed, Sample, every
 
 # Raise this with any change that alters tokens, so that cached ones are not mistaken for new.
-TOKEN_VERSION = 1
+TOKEN_VERSION = 2
 BLOCK_STRIDES = 50
-CPU_BATCH = 10
-GPU_BATCH = 64
 
 
 @dataclass
@@ -48,6 +46,8 @@ class Encoder:
     record_type: np.dtype[np.void] = np.dtype(TIME_FIELDS, align=True)
     # How many strides on each side a score depends on.
     margin = 0
+    # Whether a sample's record is made from its own frame alone.
+    framewise = True
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -93,9 +93,9 @@ class Encoder:
         frames = int(np.diff(index.shown_s.searchsorted([start_s, end_s]))[0])
         return min(frames, int((end_s - start_s) / self.recipe.frames.stride_s)) + 1
 
-    def sample(self, index: VideoIndex, frames: Iterable[Frame]) -> Iterator[Sample]:
-        """Choose the frames to look at."""
-        return sample_frames(frames, self.recipe.frames.stride_s)
+    def due(self, index: VideoIndex) -> Flags:
+        """Say which of a file's frames to look at, by number."""
+        return every(index, self.recipe.frames.stride_s)
 
     def region(self, feed: Feed, frames: Sequence[Frame]) -> Boxes | None:
         """Return the square that holds the animal in all of some frames, if there is a track."""
@@ -104,9 +104,11 @@ class Encoder:
         box = around(feed.track.box_at([frame.time_s for frame in frames]))
         return squared(box, self.recipe.tracks.grow, frames[0].size)
 
-    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
-        """Take what is needed of one block's samples. This runs beside the network."""
-        return Stills([sample.times for sample in samples])
+    def prepare(
+        self, stills: Stills, feed: Feed, samples: Sequence[Sample], *, views: bool
+    ) -> None:
+        """Add what is needed of a block's samples: all at once, or if `framewise` any few."""
+        stills.times += [sample.times for sample in samples]
 
     def encode(self, stills: Stills) -> Records:
         """Return the records of the frames in time order, and then those of their views."""
@@ -118,12 +120,9 @@ class Encoder:
         return records
 
 
-def batches(count: int, device: torch.device, frames: int = 1) -> list[slice]:
-    """Divide some pictures into as many whole clips as go through a network at once."""
-    size = max((CPU_BATCH if device.type == "cpu" else GPU_BATCH) // frames, 1) * frames
-    return [slice(first, first + size) for first in range(0, count, size)]
-
-
-def as_pixels(pictures: Sequence[Picture] | Picture) -> Tensor:
-    """Return (n, 3, h, w), from 0 to 1."""
-    return torch.from_numpy(np.array(pictures)).permute(0, 3, 1, 2).float().div_(255)
+def as_pixels(pictures: Sequence[Picture] | Picture, device: torch.device | None = None) -> Tensor:
+    """Return (n, 3, h, w), from 0 to 1. They travel to a GPU as bytes, without waiting."""
+    pixels = torch.from_numpy(np.array(pictures))
+    if device and device.type == "cuda":
+        pixels = pixels.pin_memory().to(device, non_blocking=True)
+    return pixels.permute(0, 3, 1, 2).float().div_(255)

@@ -1,19 +1,14 @@
 """The trained part of a model: five opinions on each moment, and how far each one counts."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boutline.core import spans
 from boutline.core.recipe import TokenRecipe
-from boutline.core.scores import Scores
 from boutline.core.spans import Ints
 from boutline.models.attentive import AttentiveClassifier, check_width
 from boutline.models.classes import Classes
-from boutline.models.motion import MotionClassifier, measure_change
-from boutline.models.tokens import Records, neighbors, unpack, with_margins
+from boutline.models.motion import MotionClassifier
 
 OPINIONS = ("look", "memory", "context", "change", "direction")
 
@@ -64,6 +59,7 @@ class Head(nn.Module):
         self.direction = MotionClassifier(2 * self.reach, 3, classes.count)
         self.say = nn.Buffer(torch.zeros(len(OPINIONS), classes.count))
         self.bias = nn.Buffer(torch.zeros(classes.count))
+        self.guess_line = nn.Buffer(torch.zeros(2, classes.count))
 
     @torch.no_grad()
     def opinions(self, pooled: Tensor, change: Tensor, around: Ints) -> Tensor:
@@ -83,20 +79,14 @@ class Head(nn.Module):
         ]
         return self.classes.evidence(torch.stack(logits, dim=1))
 
+    def mix(self, opinions: Tensor) -> Tensor:
+        """Return the logits that they come to."""
+        return (opinions * self.say).sum(1) + self.bias
+
     def combine(self, opinions: Tensor) -> Tensor:
         """Return one score for each behavior."""
-        return self.classes.probabilities((opinions * self.say).sum(1) + self.bias)
+        return self.classes.probabilities(self.mix(opinions))
 
-    @torch.no_grad()
-    def score(self, blocks: Iterable[Records]) -> Scores:
-        """Score one recording's frames, holding only a block of tokens at a time."""
-        times_s, seen = [np.zeros(0)], []
-        values = [np.zeros((0, self.classes.count - 1), np.float32)]
-        for window, middle in with_margins(blocks, self.reach + 1):
-            tokens, around = unpack(window), neighbors(window["span_s"], self.reach)
-            change = measure_change(tokens, self.grid, around)
-            opinions = self.opinions(self.look.pool(tokens), change, around[middle])
-            values.append(self.combine(opinions).numpy().copy())
-            times_s.append(window["time_s"][middle].copy())
-            seen.append(spans.merge(window["span_s"][middle]))
-        return Scores.over(np.concatenate(times_s), np.concatenate(values), spans.union(*seen))
+    def guess(self, looks: Tensor) -> Tensor:
+        """Foretell those scores from the first opinion, which needs no other frame."""
+        return self.classes.probabilities(looks * self.guess_line[0] + self.guess_line[1])

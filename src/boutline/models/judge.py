@@ -1,18 +1,18 @@
 """Networks whose records hold the scores themselves, and no tokens."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.ethogram import NOTHING, Ethogram
 from boutline.core.recipe import Recipe
-from boutline.core.scores import Scores
+from boutline.core.scores import Values
+from boutline.core.spans import Ints
 from boutline.models.classes import Classes
 from boutline.models.encoder import Encoder, Stills
 from boutline.models.tokens import TIME_FIELDS, Records
@@ -22,9 +22,13 @@ from boutline.video.frames import Picture
 class Judge(Encoder, ABC):
     """It has an output for each of `labels`: the behaviors, and "none" if that can be."""
 
+    # How many records on each side a score depends on.
+    reach = 0
+
     def __init__(self, ethogram: Ethogram, recipe: Recipe, *, exhaustive: bool) -> None:
         super().__init__(recipe)
         self.classes = Classes(ethogram, exhaustive=exhaustive, lone_rival=True)
+        self.behaviors = len(ethogram.names)
         self.labels = ethogram.names + [NOTHING] * (self.classes.count - 1 in self.classes.rivals)
         self.record_type = np.dtype([*TIME_FIELDS, ("scores", "<f4", (len(ethogram.names),))])
 
@@ -57,8 +61,10 @@ class Judge(Encoder, ABC):
             raise InputError("The network gave no finite numbers. Try --precision float32.")
         return self.classes.probabilities(logits)
 
-    def score(self, blocks: Iterable[Records]) -> Scores:
-        """Join one recording's blocks."""
-        records = np.concatenate([np.zeros(0, self.record_type), *blocks])
-        times_s, values = (records[name].copy() for name in ("time_s", "scores"))
-        return Scores.over(times_s, values, spans.merge(records["span_s"]))
+    def score(self, records: Records, rows: Ints) -> Values:
+        """Return the scores of some rows."""
+        return np.asarray(records["scores"][rows])
+
+    def glance(self, records: Records) -> Values:
+        """A frame that is judged alone needs no guess."""
+        return np.asarray(records["scores"])

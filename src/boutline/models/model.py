@@ -15,6 +15,7 @@ from boutline.core.ethogram import Ethogram
 from boutline.core.machine import Machine
 from boutline.core.recipe import AnyRecipe, ClipRecipe, TuningRecipe
 from boutline.core.rule import BoutRule
+from boutline.core.survey import Survey
 from boutline.core.verdict import Verdict
 from boutline.models.backbone import open_backbone
 from boutline.models.classes import Classes
@@ -38,7 +39,8 @@ class Card(BaseModel):
 
     `trained_on` holds the start of each training file's SHA-256, so that a report can tell
     footage that the model has seen under any name. It is None for a model made elsewhere.
-    A `tracked` model was trained on single animals, not on whole pictures.
+    A `tracked` model was trained on single animals, not on whole pictures. Without a `survey`,
+    every score is computed.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -49,6 +51,7 @@ class Card(BaseModel):
     backbone: Source
     tracked: bool
     rule: BoutRule
+    survey: Survey | None
     verdicts: dict[str, Verdict]
     made: dict[str, str]
     trained_on: list[str] | None

@@ -1,15 +1,17 @@
 """A trained head on a frozen backbone."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from safetensors.torch import save
 
-from boutline.core.scores import Scores
+from boutline.core.scores import Values
+from boutline.core.spans import Ints
 from boutline.models.head import Head
+from boutline.models.motion import measure_change
 from boutline.models.token_encoder import TokenEncoder
-from boutline.models.tokens import Records
+from boutline.models.tokens import Records, neighbors, unpack
 
 HEAD_FILE = "head.safetensors"
 
@@ -21,9 +23,29 @@ class Probe:
     encoder: TokenEncoder
     head: Head
 
-    def score(self, blocks: Iterable[Records]) -> Scores:
-        """Score one recording."""
-        return self.head.score(blocks)
+    @property
+    def behaviors(self) -> int:
+        """How many scores a record gets."""
+        return self.head.classes.count - 1
+
+    @property
+    def reach(self) -> int:
+        """How many records on each side a score depends on."""
+        return self.head.reach
+
+    @torch.no_grad()
+    def score(self, records: Records, rows: Ints) -> Values:
+        """Score some rows. Their neighbors must be among the records."""
+        head, tokens = self.head, unpack(records)
+        around = neighbors(records["span_s"], head.reach)
+        change = measure_change(tokens, head.grid, around)
+        return head.combine(head.opinions(head.look.pool(tokens), change, around[rows])).numpy()
+
+    @torch.no_grad()
+    def glance(self, records: Records) -> Values:
+        """Guess each record's scores without its neighbors."""
+        head = self.head
+        return head.guess(head.classes.evidence(head.look(unpack(records)))).numpy()
 
     def save(self, folder: Path) -> None:
         """Write the head's weights. The backbone is named in the model's card, not copied."""

@@ -1,16 +1,15 @@
 """Records that hold a frozen backbone's tokens."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from boutline.core.errors import InputError
 from boutline.core.recipe import TokenRecipe
 from boutline.models.backbone import Backbone
-from boutline.models.encoder import Encoder, Stills, as_pixels, batches
+from boutline.models.encoder import Encoder, Stills, as_pixels
 from boutline.models.tokens import Records, condense, pack, record_type
 from boutline.models.views import alter, view_numbers
 from boutline.video.frames import Frame
@@ -68,8 +67,10 @@ class TokenEncoder(Encoder):
         """Yield each clip's samples, and which of its steps give records."""
         return (([sample], range(1)) for sample in samples)
 
-    def prepare(self, feed: Feed, samples: Iterable[Sample], *, views: bool) -> Stills:
-        stills, step = Stills(), self.backbone.step
+    def prepare(
+        self, stills: Stills, feed: Feed, samples: Sequence[Sample], *, views: bool
+    ) -> None:
+        step = self.backbone.step
         for clip, steps in self.clips(samples):
             frames = [sample.frame for sample in clip]
             size = _size(stills) if stills.pictures else self.size_for(feed, frames[0])
@@ -87,40 +88,39 @@ class TokenEncoder(Encoder):
                     stills.view_rows += [len(stills.view_sources) // step + at for at in steps]
                     stills.view_sources += sources
                     stills.view_seeds += [self._seed(feed.index, number)] * len(frames)
-        return stills
 
     def encode(self, stills: Stills) -> Records:
         records, count = super().encode(stills), len(stills.times)
-        device, frames = self.backbone.device, self.backbone.frames
-        plain = (
-            as_pixels(stills.pictures[p]) for p in batches(len(stills.pictures), device, frames)
-        )
-        self._run(plain, stills.rows, records[:count])
-        altered = (
-            alter(
-                as_pixels(stills.view_sources[p]),
-                stills.view_seeds[p],
-                _size(stills),
-                self.recipe.views,
-            )
-            for p in batches(len(stills.view_sources), device, frames)
-        )
-        self._run(altered, stills.view_rows, records[count:])
+
+        def plain(part: slice) -> Tensor:
+            return as_pixels(stills.pictures[part], self.backbone.device)
+
+        def altered(part: slice) -> Tensor:
+            sources, seeds = as_pixels(stills.view_sources[part]), stills.view_seeds[part]
+            return alter(sources, seeds, _size(stills), self.recipe.views)
+
+        self._run(plain, len(stills.pictures), stills.rows, records[:count])
+        self._run(altered, len(stills.view_sources), stills.view_rows, records[count:])
         return records
 
     def _seed(self, index: VideoIndex, view: int) -> tuple[int, int]:
         return int(index.fingerprint[:15], 16), view
 
-    def _run(self, parts: Iterable[Tensor], rows: list[int], records: Records) -> None:
-        kept = []
-        for pixels in parts:
-            # Pooling to a grid that does not divide the patches is not implemented on Apple GPUs.
-            whole, patches = (part.cpu() for part in self.backbone(pixels))
-            if not patches.sum().isfinite():
+    def _run(
+        self, pixels: Callable[[slice], Tensor], count: int, rows: list[int], records: Records
+    ) -> None:
+        def kept(part: slice) -> Tensor:
+            whole, patches = self.backbone(pixels(part))
+            if patches.is_mps:
+                # Pooling to a grid that does not divide the patches is not implemented there.
+                whole, patches = whole.cpu(), patches.cpu()
+            return condense(whole, patches, self.recipe.backbone)
+
+        if count:
+            tokens = self.backbone.engine.map(kept, count, self.backbone.frames)
+            if not tokens.sum().isfinite():
                 raise InputError("The backbone gave no finite numbers. Try --precision float32.")
-            kept.append(condense(whole, patches, self.recipe.backbone))
-        if kept:
-            pack(torch.cat(kept)[np.array(rows)], records)
+            pack(tokens[np.array(rows)], records)
 
 
 def _size(stills: Stills) -> tuple[int, int]:

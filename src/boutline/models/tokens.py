@@ -42,7 +42,7 @@ def distinctive_patches(patches: Tensor, settings: BackboneSettings) -> Tensor:
     flat = patches.flatten(1, 2)
     usual = flat[:, ::5].median(dim=1, keepdim=True).values
     order = (flat - usual).square().sum(-1).argsort(dim=1, descending=True)
-    return order[:, torch.arange(settings.distinctive) % order.shape[1]]
+    return order[:, torch.arange(settings.distinctive, device=order.device) % order.shape[1]]
 
 
 def cell_shares(patches: int, grid: int) -> Tensor:

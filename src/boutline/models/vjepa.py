@@ -1,6 +1,7 @@
 """The encoder and predictor of V-JEPA 1 and 2. They differ in how a token knows its place."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -42,9 +43,12 @@ def rotation(places: Tensor, head_width: int) -> tuple[Tensor, Tensor]:
 class Block(nn.Module):
     """Self-attention and an MLP, each after a norm."""
 
+    attend: Callable[[Tensor, Tensor, Tensor], Tensor]
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.heads, width = shape.heads, shape.width
+        self.attend = functional.scaled_dot_product_attention
         self.norm1, self.norm2 = nn.LayerNorm(width, NORM_EPS), nn.LayerNorm(width, NORM_EPS)
         self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.fc1, self.fc2 = nn.Linear(width, shape.hidden), nn.Linear(shape.hidden, width)
@@ -56,7 +60,7 @@ class Block(nn.Module):
         if turn:
             quarter_turned = torch.stack([-qk[..., 1::2], qk[..., ::2]], dim=-1).flatten(-2)
             qk = qk * turn[0].to(qk.dtype) + quarter_turned * turn[1].to(qk.dtype)
-        mixed = functional.scaled_dot_product_attention(qk[0], qk[1], qkv[2])
+        mixed = self.attend(qk[0], qk[1], qkv[2])
         tokens = tokens + self.proj(mixed.transpose(1, 2).flatten(2))
         result: Tensor = tokens + self.fc2(functional.gelu(self.fc1(self.norm2(tokens))))
         return result

@@ -160,6 +160,7 @@ def _run(
         backbone=source,
         tracked=True,
         rule=fixed_rule(settings.bouts.fixed, data.ethogram, data.ethogram.exclusive),
+        survey=None,
         verdicts={},
         made=made | describe_making(machine),
         trained_on=sorted(one[:FINGERPRINT_LENGTH] for one in ready.files(TRAIN, VALIDATION)),

@@ -118,6 +118,11 @@ def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
             )
         most = max(one.values.sum(axis=1).max(initial=0) for one in tracks.values())
         ethogram = Ethogram(tuple(map(Behavior, names)), exclusive=bool(most < 1 + ROUNDING))
+    if not all(one.exact.all() for one in tracks.values()):
+        problems.note(
+            "Some of these scores are estimates, which serve the model's own bout rule. For one "
+            "with a much lower or higher threshold, predict with --dense."
+        )
     if not (tracks := {key: one for key, one in tracks.items() if len(one.times_s)}):
         raise InputError(f"{source} has no recording with two or more rows of scores.")
     return ethogram, tracks

@@ -1,8 +1,9 @@
 """Bringing the tokens of all labelled footage into the cache, within its budget."""
 
-from collections.abc import Generator
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,19 +14,19 @@ from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.wording import counted, length
 from boutline.models.cache import TokenCache, read_block, try_block, write_block
+from boutline.models.cores import check_in, on_cores
 from boutline.models.encoder import Encoder, Stills
 from boutline.pipeline.footage import Part, Problems
-from boutline.pipeline.reading import (
-    ahead,
-    block_numbers,
-    decode_blocks,
-)
+from boutline.pipeline.reading import Block, blocks_of, count_legs, read_blocks
 from boutline.pipeline.study import Study
 from boutline.training.examples import Encoded
+from boutline.video.sampling import Sample
 
 FILE_HEADER_BYTES = 512
 
 Kind = TypeVar("Kind", bound=Encoder)
+# Blocks of one file, each with its place in the cache and the most records that it can hold.
+Missing = dict[Block, tuple[Path, int]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class _Need:
     """The blocks wanted of one file, each with the most records that it can hold."""
 
     part: Part
-    records: dict[int, int]
+    records: dict[Block, int]
 
 
 def encode_study(
@@ -47,14 +48,14 @@ def encode_study(
     ]
     every = [need for own in needs for need in own]
     encoder = _within_budget(encoder, every, cache, problems)
-    _fill_cache(encoder, every, cache, problems)
+    _fill_cache(encoder, every, cache, machine.threads, problems)
 
     encoded = []
     for each, own in zip(study.labelled, needs, strict=True):
         blocks = []
         for need in own:
             key = encoder.key(need.part)
-            paths = [cache.path(key, number) for number in need.records]
+            paths = [cache.path(key, block.number) for block in need.records]
             readable = spans.union(*(np.array(read_block(path)["span_s"]) for path in paths))
             problems.compare(need.part, readable, each.bouts.observed - need.part.offset_s)
             blocks += [(path, need.part.offset_s) for path in paths]
@@ -63,10 +64,9 @@ def encode_study(
 
 
 def _need(encoder: Encoder, part: Part, watched: spans.Spans) -> _Need:
-    edges_s = np.minimum(encoder.block_edges(part.index), part.index.duration_s).tolist()
-    blocks = {n: (edges_s[n], edges_s[n + 1]) for n in block_numbers(encoder, part, watched)}
-    records = {number: encoder.most_records(part.index, *span) for number, span in blocks.items()}
-    return _Need(part, records)
+    index, blocks = part.index, blocks_of(encoder, part, watched)
+    most = (encoder.most_records(index, b.start_s, min(b.end_s, index.duration_s)) for b in blocks)
+    return _Need(part, dict(zip(blocks, most, strict=True)))
 
 
 def _bytes(encoder: Encoder, records: int) -> int:
@@ -98,37 +98,50 @@ def _within_budget(
 
 
 def _fill_cache(
-    encoder: Encoder, needs: list[_Need], cache: TokenCache, problems: Problems
+    encoder: Encoder, needs: list[_Need], cache: TokenCache, cores: int, problems: Problems
 ) -> None:
     wanted: set[Path] = set()
-    missing = []
+    files: dict[Path, Missing] = defaultdict(dict)
     for need in needs:
         key = encoder.key(need.part)
-        paths = {n: path for n in need.records if (path := cache.path(key, n)) not in wanted}
-        wanted.update(paths.values())
-        missing.append((need, {n: path for n, path in paths.items() if try_block(path) is None}))
-    counts = [need.records[number] for need, paths in missing for number in paths]
+        for block, count in need.records.items():
+            if (path := cache.path(key, block.number)) not in wanted and try_block(path) is None:
+                files[need.part.index.path][block] = path, count
+            wanted.add(path)
+    counts = [count for missing in files.values() for _, count in missing.values()]
     cache.make_room(wanted, sum(_bytes(encoder, count) for count in counts))
     if not counts:
         problems.progress.say("All the labelled footage is in the cache.")
         return
 
-    def decoded() -> Generator[tuple[Path, int, Stills]]:
-        for need, paths in missing:
-            blocks = decode_blocks(encoder, need.part, list(paths), views=True)
-            for (number, path), stills in zip(paths.items(), blocks, strict=True):
-                yield path, need.records[number], stills
-
     problems.progress.say(
         f"{encoder.doing} a frame every {length(encoder.recipe.frames.stride_s)} of "
-        f"{counted(sum(bool(paths) for _, paths in missing), 'labelled file')}. The cache is "
-        f"{cache.folder}."
+        f"{counted(len(files), 'labelled file')}. The cache is {cache.folder}."
     )
     problems.progress.forecast("That", encoder.forecast_s(sum(counts)))
-    with (
-        problems.progress.task("Reading labelled footage", sum(counts)) as advance,
-        closing(ahead(decoded())) as blocks,
-    ):
-        for path, count, stills in blocks:
-            write_block(path, encoder.encode(stills))
+    with problems.progress.task("Reading labelled footage", sum(counts)) as advance:
+        list(on_cores(partial(_encode, encoder, advance), _legs([*files.values()], cores), cores))
+
+
+def _legs(files: list[Missing], cores: int) -> Iterator[Missing]:
+    lengths_s = [sum({b.number: b.end_s - b.start_s for b in own}.values()) for own in files]
+    later_s = sum(lengths_s) - np.cumsum(lengths_s)
+    for missing, own_s, after_s in zip(files, lengths_s, later_s, strict=True):
+        numbers = np.unique([block.number for block in missing])
+        count = count_legs([next(iter(missing)).feed.index], own_s, after_s, 0, cores)
+        for own in np.array_split(numbers, min(count, len(numbers))):
+            yield {b: place for b, place in missing.items() if own[0] <= b.number <= own[-1]}
+
+
+def _encode(encoder: Encoder, advance: Callable[[float], None], missing: Missing) -> None:
+    stills: dict[Block, Stills] = defaultdict(Stills)
+    waiting: dict[Block, list[Sample]] = defaultdict(list)
+    for block, sample in read_blocks(encoder, list(missing)):
+        waiting[block] += filter(None, [sample])
+        if encoder.framewise or not sample:
+            encoder.prepare(stills[block], block.feed, waiting.pop(block), views=True)
+        if not sample:
+            path, count = missing[block]
+            write_block(path, encoder.encode(stills.pop(block)))
             advance(count)
+            check_in()

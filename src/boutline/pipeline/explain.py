@@ -22,7 +22,6 @@ from boutline.core.recording import Recording
 from boutline.core.tracks import Key
 from boutline.formats.output_folder import OutputFolder
 from boutline.models.attention import attention_map
-from boutline.models.cache import TokenCache
 from boutline.models.model import Card, Model
 from boutline.pipeline.footage import Problems, index_parts, part_at
 from boutline.pipeline.label_files import read_labels
@@ -77,7 +76,7 @@ def explain(
     truths = _truths(recordings, boxes, paths, card.ethogram, problems) if paths else {}
     if labelled := {name for name, _ in truths}:
         recordings = [each for each in recordings if each.name in labelled]
-    scored = score_footage(recordings, boxes, loaded.scorer, TokenCache(machine), problems)
+    scored = score_footage(recordings, boxes, loaded, machine, problems)
     card = with_background(card, (one.scores for one in scored.values()))
 
     every: dict[str, dict[str, list[Moment]]] = defaultdict(lambda: defaultdict(list))

@@ -14,6 +14,7 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import ClipRecipe, TuningRecipe
 from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags, Ints
+from boutline.core.survey import Survey
 from boutline.core.wording import counted
 from boutline.models.device import describe_device
 from boutline.models.encoder import Encoder
@@ -71,6 +72,10 @@ class LongLearner(ABC, Generic[Network]):
         """Do what several trainings can share."""
         return nullcontext()
 
+    def choose_survey(self, rule: BoutRule) -> Survey | None:
+        """Say which samples prediction may pass over."""
+        return None
+
     def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
         """Yield the scores that each fold's samples get from the others, and the rule."""
         trainings, progress = (
@@ -101,9 +106,11 @@ class LongLearner(ABC, Generic[Network]):
                 self.examples.stated_rule(self.recipe.bouts.fixed, trainings[at]),
             )
 
-    def train(self) -> tuple[Network, BoutRule]:
+    def train(self) -> tuple[Network, BoutRule, Survey | None]:
         """Learn from all the labels."""
         training = self.examples.watched
+        rule = self.examples.stated_rule(self.recipe.bouts.fixed, training)
+        survey = self.choose_survey(rule)
         with (
             self.ready_for([training], work := self.cost(training)),
             self.problems.progress.task("Training on all labels", work) as advance,
@@ -115,7 +122,7 @@ class LongLearner(ABC, Generic[Network]):
                 "The final model's loss hardly fell, so it has learned little, whatever the "
                 "held-out figures say. Train for more epochs, or at another learning_rate."
             )
-        return network, self.examples.stated_rule(self.recipe.bouts.fixed, training)
+        return network, rule, survey
 
     def take_losses(self) -> pd.DataFrame | None:
         """Return a row for each step of the trainings since the last call."""

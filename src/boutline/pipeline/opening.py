@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from boutline.analysis.survey_fitting import SurveyFitter
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED
 from boutline.core.files import Location
@@ -78,6 +79,7 @@ def open_model(
         backbone=weights.source,
         tracked=tracked,
         rule=rule,
+        survey=SurveyFitter(ethogram, rule, settings, Classifier.reach).unchecked(),
         verdicts={},
         made={"Trained": "Elsewhere. The recipe gave only the stride and the bout rule."},
         trained_on=None,

@@ -14,13 +14,14 @@ from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.gopro import video_name
 from boutline.core.labelling import PAST_END_S, gather, unify_spelling
 from boutline.core.recording import Recording
+from boutline.core.scores import COMPUTED
 from boutline.core.spans import Spans
 from boutline.core.wording import counted, some
 from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.naming import Names
 
 MOST_BEHAVIORS = 200
-COLUMN_NAMES = ("recording", "time_s", "subject")
+COLUMN_NAMES = ("recording", "time_s", "subject", COMPUTED)
 
 # A label, and the chapter from whose start its times count, if it names one.
 Row = tuple[Label, int | None]

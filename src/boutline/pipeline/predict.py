@@ -16,13 +16,13 @@ from boutline.core.files import Location
 from boutline.core.machine import Machine
 from boutline.core.recording import Recording
 from boutline.core.rule import describe_rule
+from boutline.core.survey import describe_survey
 from boutline.core.tracks import Key
 from boutline.core.wording import counted, length
 from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.scores_file import read_scores
 from boutline.formats.table import write_table
-from boutline.models.cache import TokenCache
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, read_card
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.opening import open_model, with_background
@@ -55,13 +55,14 @@ def predict(
     backbone: Location | None = None,
     recipe: Location | None = None,
     scores_table: bool = False,
+    dense: bool = False,
     machine: Machine | None = None,
     quiet: bool = False,
 ) -> Prediction:
     """Apply a model to footage, and write the results to the folder `out`.
 
     `backbone` says where the model's own backbone is now. `recipe` is for a classifier that was
-    trained elsewhere. `scores_table` also writes scores.csv.
+    trained elsewhere. `scores_table` also writes scores.csv. `dense` computes every score.
     """
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     folder = prediction_folder(Path(out))
@@ -75,7 +76,9 @@ def predict(
         and read_card(beside) != loaded.card
     ):
         raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
-    return predict_with(loaded, recordings, boxes, None, folder, machine, problems, scores_table)
+    return predict_with(
+        loaded, recordings, boxes, None, folder, machine, problems, scores_table, dense
+    )
 
 
 def prediction_folder(path: Path) -> OutputFolder:
@@ -92,11 +95,12 @@ def predict_with(
     machine: Machine,
     problems: Problems,
     scores_table: bool,
+    dense: bool,
 ) -> Prediction:
     """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
     card = model.card
     labels = {each.key: each.truth for each in tested.held_out} if tested else {}
-    scored = score_footage(recordings, tracks, model.scorer, TokenCache(machine), problems)
+    scored = score_footage(recordings, tracks, model, machine, problems, dense=dense)
     card = with_background(card, (one.scores for one in scored.values()))
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
@@ -107,6 +111,8 @@ def predict_with(
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
     extent = f"{length(observed_s)} of {counted(len(found), 'track' if tracks else 'recording')}"
     lead = f"{counted(count, 'bout')} predicted in {extent}."
+    rows = [(one.exact.sum(), len(one.exact)) for one in scores.values()]
+    computed = sum(exact for exact, _ in rows) / max(sum(every for _, every in rows), 1)
     groups = {each.name: each.group for each in recordings}
     report = Report(
         title="Predictions",
@@ -120,6 +126,7 @@ def predict_with(
         timelines_lead=in_sample_caution(card, scored),
         method=describe_recipe(card.recipe, card.backbone)
         | {"Bout rule": " ".join(describe_rule(card.rule, card.ethogram))}
+        | {"Scores": describe_survey(None if dense else card.survey, computed)}
         | card.made,
         notes=problems.notes,
         failures=problems.failures,

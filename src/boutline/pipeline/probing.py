@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 from torch import Tensor
 
+from boutline.analysis.survey_fitting import SurveyFitter
 from boutline.core.machine import Machine
 from boutline.core.recipe import TokenRecipe
 from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags
+from boutline.core.survey import Survey
 from boutline.models.attentive import check_width
 from boutline.models.backbone import open_backbone
 from boutline.models.clip_encoder import encoder_for
@@ -20,6 +22,7 @@ from boutline.pipeline.study import Study
 from boutline.training.fit import fit
 from boutline.training.heads import opinions_on
 from boutline.training.token_examples import TokenExamples
+from boutline.training.validation import fit_survey
 
 
 class Prober:
@@ -44,14 +47,19 @@ class Prober:
         examples = self.examples
         with self._progress.task("Testing on held-out groups", len(folds)) as advance:
             for held_out in folds:
-                head, rule = fit(examples, examples.watched & ~held_out, self.recipe, advance)
+                head, rule, _ = fit(examples, examples.watched & ~held_out, self.recipe, advance)
                 yield head.combine(opinions_on(head, examples, held_out)), rule
 
-    def train(self) -> tuple[Probe, BoutRule]:
-        """Learn from all the labels."""
+    def train(self) -> tuple[Probe, BoutRule, Survey | None]:
+        """Learn from all the labels. A video network, which sees whole clips, gets no survey."""
+        examples, survey = self.examples, None
         with self._progress.task("Training on all labels", 1) as advance:
-            head, rule = fit(self.examples, self.examples.watched, self.recipe, advance)
-        return Probe(self._encoder, head), rule
+            head, rule, unseen = fit(examples, examples.watched, self.recipe, advance)
+        if self._encoder.framewise:
+            fitter = SurveyFitter(examples.ethogram, rule, self.recipe, head.reach)
+            scores, guesses = head.combine(unseen), head.guess(unseen[:, 0])
+            survey = fit_survey(fitter, examples, examples.watched, scores, guesses)
+        return Probe(self._encoder, head), rule, survey
 
     def take_losses(self) -> pd.DataFrame | None:
         """A head's parts train for seconds each, and keep no log."""

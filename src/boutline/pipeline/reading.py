@@ -1,57 +1,114 @@
-"""Getting a file's tokens block by block: from the cache, or by decoding ahead of the backbone."""
+"""Decoding a file once for all the blocks that are wanted of it, whichever subject's they are."""
 
+import math
 import queue
 import threading
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import groupby
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.spans import EPSILON_S, Floats, Ints, Spans
-from boutline.models.encoder import Encoder, Stills
+from boutline.core.spans import EPSILON_S, Floats, Spans
+from boutline.models.encoder import Encoder
 from boutline.pipeline.footage import Part
-from boutline.video.frames import Frame
-from boutline.video.sampling import Feed, frames_at
+from boutline.video.frames import Frame, read_frames
+from boutline.video.index import VideoIndex
+from boutline.video.sampling import Feed, Sample, Sampler, frames_at
 
 BLOCKS_AHEAD = 3
+# A leg begins by decoding up to two groups of pictures that the one before it decoded too.
+SHORTEST_LEG_S = 20.0
+LONGEST_LEG_S = 600.0
 
 Item = TypeVar("Item")
 
 
-def block_numbers(encoder: Encoder, feed: Feed, wanted: Spans | None = None) -> list[int]:
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The samples of one subject whose frames start in some time of a file."""
+
+    feed: Feed
+    number: int
+    start_s: float
+    end_s: float
+
+    def holds(self, sample: Sample) -> bool:
+        """Say whether a sample is its own."""
+        return self.start_s <= sample.frame.time_s + EPSILON_S < self.end_s
+
+
+def blocks_of(encoder: Encoder, feed: Feed, wanted: Spans | None = None) -> list[Block]:
     """Return the blocks that show the subject, or show it in or next to the wanted time."""
     index, shown = feed.index, feed.shown
     if wanted is not None:
         near = spans.widen(wanted, encoder.margin * encoder.stride_in(index))
         shown &= near[:, 0].searchsorted(index.ends_s) > near[:, 1].searchsorted(index.starts_s)
-    return [int(n) for n in np.unique(_block_at(encoder.block_edges(index), index.starts_s[shown]))]
+    edges_s = encoder.block_edges(index)
+    numbers = np.unique(edges_s.searchsorted(index.starts_s[shown] + EPSILON_S, "right") - 1)
+    return [Block(feed, n, float(edges_s[n]), float(edges_s[n + 1])) for n in numbers.tolist()]
 
 
-def _block_at(edges_s: Floats, times_s: Floats | float) -> Ints:
-    return np.asarray(edges_s.searchsorted(times_s + EPSILON_S, "right") - 1)
+def count_legs(
+    files: Sequence[VideoIndex], own_s: float, later_s: float, least_s: float, cores: int
+) -> int:
+    """Say into how many legs to cut some footage, so that all cores finish at about one time."""
+    length_s = (own_s + later_s) / cores
+    # Without seeking, each leg reads through all that comes before it.
+    if all(index.places is not None for index in files):
+        length_s = min(length_s, LONGEST_LEG_S)
+    most = int(own_s // max(least_s, SHORTEST_LEG_S))
+    return max(min(math.ceil(own_s / max(length_s, EPSILON_S) - 0.01), most), 1)
 
 
-def decode_blocks(
-    encoder: Encoder, feed: Feed, numbers: Sequence[int], *, views: bool
-) -> Iterator[Stills]:
-    """Yield the pictures of each block in turn."""
-    if not numbers:
+def read_blocks(
+    encoder: Encoder, blocks: Sequence[Block], *, sparing: bool = False
+) -> Iterator[tuple[Block, Sample | None]]:
+    """Yield the samples of some blocks of one file, and None once a block has no more.
+
+    One subject's blocks come one after another. With `sparing`, frames are not decoded if neither
+    a sample nor another frame needs them.
+    """
+    if not blocks:
         return
-    edges_s = encoder.block_edges(feed.index)
-    blocks = spans.merge(edges_s[np.array(numbers)[:, None] + [0, 1]])
-    # The samples on either side fix where the time of the first and last one ends.
-    frames = feed.frames(spans.widen(blocks, 2 * encoder.stride_in(feed.index)))
-    samples = encoder.sample(feed.index, frames)
-    by_block = groupby(samples, lambda sample: int(_block_at(edges_s, sample.frame.time_s)))
-    current = next(by_block, None)
-    for number in numbers:
-        while current and current[0] < number:
-            current = next(by_block, None)
-        own = current[1] if current and current[0] == number else ()
-        yield encoder.prepare(feed, own, views=views)
+    index, blocks = blocks[0].feed.index, sorted(blocks, key=lambda block: block.start_s)
+    due = encoder.due(index)
+    # The due frames on either side fix where the time of the first and last sample ends.
+    due_s = np.r_[0, index.shown_s[due], index.duration_s]
+    edges = due_s[1:-1].searchsorted([(b.start_s - EPSILON_S, b.end_s - EPSILON_S) for b in blocks])
+    reaches_s = due_s[edges + np.array([0, 1])]
+    used = due.copy()
+    for feed in {id(block.feed): block.feed for block in blocks}.values():
+        used[index.shown_s.searchsorted(feed.in_view[:, 0])] = True
+
+    coming = deque(zip(blocks, reaches_s.tolist(), strict=True))
+    going: dict[Block, tuple[Sampler, float]] = {}
+
+    def finish(block: Block) -> Iterator[tuple[Block, Sample | None]]:
+        if (last := going.pop(block)[0].held) and block.holds(last):
+            yield block, last
+        yield block, None
+
+    for frame in read_frames(index, spans.merge(reaches_s), used if sparing else None):
+        while coming and coming[0][1][0] <= frame.time_s:
+            block, (_, last_s) = coming.popleft()
+            going[block] = Sampler(due), last_s
+        for block, (sampler, last_s) in list(going.items()):
+            track = block.feed.track
+            shown = not track or track.shows(frame.time_s, frame.end_s)
+            if shown and (sample := sampler.add(frame)) and block.holds(sample):
+                yield block, sample
+            held_s = sampler.held.frame.time_s if sampler.held else 0
+            if frame.time_s >= last_s or held_s + EPSILON_S >= block.end_s:
+                yield from finish(block)
+        if not going and not coming:
+            return
+    for block in list(going):
+        yield from finish(block)
+    yield from ((block, None) for block, _ in coming)
 
 
 def frames_of(parts: Sequence[Part], times_s: Floats) -> Iterator[tuple[Part, Frame]]:

@@ -37,6 +37,7 @@ def run(
     backbone: Location | None = None,
     stride_s: float | None = None,
     scores_table: bool = False,
+    dense: bool = False,
     machine: Machine | None = None,
     quiet: bool = False,
     notes: tuple[str, ...] = (),
@@ -73,7 +74,8 @@ def run(
     study = material.study
     del material  # The labelled tokens need not stay in memory while the rest is predicted.
     prediction = predict_with(
-        model, study.recordings, study.tracks, tested, predictions, machine, problems, scores_table
-    )
+        model, study.recordings, study.tracks, tested, predictions, machine, problems, scores_table,
+        dense,
+    )  # fmt: skip
     clear_checkpoints(out, FOLDS, MODEL)
     return Run(**vars(prediction), evaluation=evaluation, model=models.path)

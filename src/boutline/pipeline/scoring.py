@@ -1,23 +1,24 @@
-"""Running a model over footage, as a stream."""
+"""Running a model over footage, in legs that each take one core."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
+import numpy as np
+
 from boutline.core import spans
+from boutline.core.machine import Machine
 from boutline.core.recording import Recording
-from boutline.core.scores import Scores
-from boutline.core.spans import Spans
+from boutline.core.scores import Scores, joined
 from boutline.core.tracks import Key
-from boutline.models.cache import TokenCache, try_block
-from boutline.models.encoder import Encoder, Stills
-from boutline.models.model import Scorer
-from boutline.models.tokens import Records, shifted
-from boutline.pipeline.footage import Part, Problems, index_parts
-from boutline.pipeline.reading import ahead, block_numbers, decode_blocks
+from boutline.models.cores import on_cores
+from boutline.models.model import Model
+from boutline.pipeline.footage import Problems, index_parts
+from boutline.pipeline.legs import Found, Leg, LegReader
 from boutline.pipeline.subjects import Tracks, subjects_of
-from boutline.video.container import UnreadableVideoError, claims
+from boutline.video.container import claims
 
 
 @dataclass
@@ -29,91 +30,55 @@ class Scored:
     fingerprints: list[str]
 
 
-@dataclass(frozen=True)
-class _Block:
-    key: Key
-    duration_s: float
-    part: Part
-    content: Records | Stills
-    work: float
-
-
-@dataclass
-class _Read:
-    part: Part
-    readable: list[Spans] = field(default_factory=list)
-
-
 def score_footage(
     recordings: Sequence[Recording],
     tracks: Tracks | None,
-    scorer: Scorer,
-    cache: TokenCache,
+    model: Model,
+    machine: Machine,
     problems: Problems,
+    *,
+    dense: bool = False,
 ) -> dict[Key, Scored]:
     """Score every recording that can be read, or each animal in it.
 
     The cache is read but not written: a season of footage would only push the labelled part out.
     """
-    encoder, work, records = scorer.encoder, {}, 0.0
+    reader, encoder = LegReader(model, machine, dense), model.scorer.encoder
+    work, lengths_s, records = [], [], 0.0
     for recording in recordings:
         claimed = [claims(chapter.path) for chapter in recording.chapters]
-        seconds = tracks.tracked_s(recording) if tracks else sum(one[0] for one in claimed)
-        work[recording.name] = max(seconds, encoder.recipe.frames.stride_s)
-        records += encoder.records_in(seconds, claimed[0][1])
+        lengths_s.append(sum(one.duration_s for one in claimed))
+        seconds = tracks.tracked_s(recording) if tracks else lengths_s[-1]
+        work.append(max(seconds, encoder.recipe.frames.stride_s))
+        records += encoder.records_in(seconds, claimed[0].rate)
     problems.progress.forecast("Without the cache, predicting", encoder.forecast_s(records))
 
-    def blocks() -> Generator[_Block]:
-        for recording in recordings:
-            subjects = subjects_of(recording, index_parts(recording, problems), tracks)
-            feeds = [(s, p, block_numbers(encoder, p)) for s, own in subjects.items() for p in own]
-            share = work[recording.name] / max(sum(len(numbers) for *_, numbers in feeds), 1)
-            for subject, part, numbers in feeds:
-                key, end_s = (recording.name, subject), subjects[subject][-1].end_s
-                try:
-                    for content in _contents(encoder, part, numbers, cache):
-                        yield _Block(key, end_s, part, content, share)
-                except UnreadableVideoError as error:
-                    problems.fail(f"{part.chapter.name}: {error.reason}")
+    def legs() -> Iterator[Leg]:
+        later_s = sum(lengths_s) - np.cumsum(lengths_s)
+        for recording, own, after_s in zip(recordings, work, later_s, strict=True):
+            if subjects := subjects_of(recording, index_parts(recording, problems), tracks):
+                yield from reader.legs(recording.name, subjects, own, after_s)
 
     scored = {}
     with (
-        problems.progress.task("Predicting", sum(work.values())) as advance,
-        closing(ahead(blocks())) as stream,
+        problems.progress.task("Predicting", sum(work)) as advance,
+        closing(on_cores(partial(reader.read, advance), legs(), machine.threads)) as results,
     ):
-        for (key, end_s), own in groupby(stream, lambda block: (block.key, block.duration_s)):
-            reads: list[_Read] = []
-            scores = scorer.score(_records(own, encoder, reads, advance))
-            for read in reads:
-                problems.compare(read.part, spans.union(*read.readable))
-            if len(scores.times_s):
-                scored[key] = Scored(scores, end_s, [read.part.index.fingerprint for read in reads])
+        for _, found in groupby(results, lambda one: one.name):
+            scored.update(_gathered(list(found), problems))
     return scored
 
 
-def _contents(
-    encoder: Encoder, part: Part, numbers: list[int], cache: TokenCache
-) -> Iterator[Records | Stills]:
-    key = encoder.key(part)
-    cached = {number for number in numbers if cache.path(key, number).exists()}
-    decoded = decode_blocks(encoder, part, [n for n in numbers if n not in cached], views=False)
-    for number in numbers:
-        if number not in cached:
-            yield next(decoded)
-        elif (records := try_block(cache.path(key, number))) is not None:
-            yield records[~records["is_view"]]
-        else:
-            yield from decode_blocks(encoder, part, [number], views=False)
-
-
-def _records(
-    blocks: Iterable[_Block], encoder: Encoder, reads: list[_Read], advance: Callable[[float], None]
-) -> Iterator[Records]:
-    for block in blocks:
-        content = block.content
-        records = encoder.encode(content) if isinstance(content, Stills) else content
-        if not reads or reads[-1].part is not block.part:
-            reads.append(_Read(block.part))
-        reads[-1].readable.append(spans.merge(records["span_s"]))
-        yield shifted(records, block.part.offset_s)
-        advance(block.work)
+def _gathered(legs: list[Found], problems: Problems) -> dict[Key, Scored]:
+    scored = {}
+    for failure in (failure for leg in legs for failure in leg.failures):
+        problems.fail(failure)
+    for subject, parts in legs[0].subjects.items():
+        fingerprints = []
+        for chapter, part in enumerate(parts):
+            if read := [one for leg in legs for one in leg.readable.get((subject, chapter), ())]:
+                problems.compare(part, spans.union(*read))
+                fingerprints.append(part.index.fingerprint)
+        if pieces := [one for leg in legs for one in leg.scores.get(subject, ())]:
+            scored[legs[0].name, subject] = Scored(joined(pieces), parts[-1].end_s, fingerprints)
+    return scored

@@ -26,7 +26,7 @@ from boutline.pipeline.subjects import Tracks
 from boutline.tracking.detector import Detector
 from boutline.tracking.linking import Linker
 from boutline.video.container import UnreadableVideoError, claims
-from boutline.video.frames import Picture, read_frames
+from boutline.video.frames import Picture
 from boutline.video.sampling import sample_frames
 
 LONGEST_STRIDE_S = 5
@@ -115,7 +115,7 @@ def _follow(
         for part in parts:
             readable = []
             try:
-                for sample in sample_frames(read_frames(part.index), stride_s):
+                for sample in sample_frames(part.index, stride_s):
                     readable.append((sample.start_s, sample.end_s))
                     times_s = sample.frame.time_s, sample.start_s, sample.end_s - 2 * ROUNDING_S
                     at_s, first_s, last_s = (part.offset_s + time_s for time_s in times_s)

@@ -17,7 +17,7 @@ from boutline.pipeline.footage import Problems
 from boutline.pipeline.learning import Material, prepare
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import LOSS_FILES, loss_files, write_files
-from boutline.training.checkpoints import MODEL, clear_checkpoints
+from boutline.training.checkpoints import FOLDS, MODEL, clear_checkpoints
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def train(
         to_evaluate=False,
     )
     card = train_material(material, folder, {}).card
-    clear_checkpoints(folder.path, MODEL)
+    clear_checkpoints(folder.path, FOLDS, MODEL)
     problems.progress.say(
         f"Model: {folder.path}. It is untested until you run `boutline evaluate`."
     )
@@ -81,7 +81,7 @@ def train_material(
 ) -> Model:
     """Do the work of `train` on samples that are ready."""
     learner = material.learner
-    scorer, rule = learner.train()
+    scorer, rule, survey = learner.train()
     parts = (part for each in material.study.labelled for part in each.parts)
     card = Card(
         ethogram=material.study.ethogram,
@@ -89,6 +89,7 @@ def train_material(
         backbone=learner.weights.source,
         tracked=bool(material.study.tracks),
         rule=rule,
+        survey=survey,
         verdicts=dict(verdicts),
         made=material.provenance(),
         trained_on=sorted({part.index.fingerprint[:FINGERPRINT_LENGTH] for part in parts}),

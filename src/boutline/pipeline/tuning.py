@@ -10,18 +10,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from boutline.analysis.survey_fitting import SurveyFitter, edged_bouts
 from boutline.core.machine import Machine
 from boutline.core.recipe import TuningRecipe
+from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags, Ints
+from boutline.core.survey import Survey
 from boutline.models.classifier import Classifier, picture_size
-from boutline.models.encoder import GPU_BATCH
+from boutline.models.engine import GPU_BATCH
 from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.long_learning import Advance, LongLearner
 from boutline.pipeline.reading import ahead, frames_of
 from boutline.pipeline.study import Study
 from boutline.training.checkpoints import Checkpoint, Log
+from boutline.training.folds import validation_part
 from boutline.training.tuning import balanced, tune
+from boutline.training.validation import fit_survey
 from boutline.video.frames import Picture
 
 # Training on a frame takes about as long as judging this many.
@@ -41,6 +46,29 @@ class Tuner(LongLearner[Classifier]):
         # A backbone that cannot classify is refused before the footage is read.
         Classifier(weights, study.ethogram, recipe, machine, exhaustive=False, seed=0)
         super().__init__(study, recipe, weights, machine, problems, out)
+        self._tested = np.zeros(len(self.examples), bool)
+        self._unseen = torch.zeros(len(self.examples), len(study.ethogram.names))
+
+    def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
+        for held_out, (scores, rule) in zip(folds, super().test(folds), strict=True):
+            self._tested |= held_out
+            self._unseen[torch.from_numpy(held_out)] = scores
+            yield scores, rule
+
+    def choose_survey(self, rule: BoutRule) -> Survey | None:
+        """Check it on an evaluation's scores, or else on those of one more training."""
+        examples = self.examples
+        fitter = SurveyFitter(examples.ethogram, rule, self.recipe, Classifier.reach)
+        if fitter.longest_step(examples.truth) < 2:
+            return None
+        if not self._tested.any():
+            kept_back = validation_part(examples, examples.watched)
+            if kept_back is None or not any(map(edged_bouts, examples.truth)):
+                return fitter.unchecked(examples.truth)
+            self.problems.progress.say("A first training shows how many frames prediction needs.")
+            list(self.test([kept_back]))
+            self._logs.clear()
+        return fit_survey(fitter, examples, self._tested, self._unseen, self._unseen)
 
     def cost(self, training: Flags) -> float:
         return TRAINING_COST * self.recipe.tuning.epochs * len(self._chosen(training))

@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from boutline.core.errors import InputError
 from boutline.models.clip_classifier import ClipClassifier
-from boutline.models.encoder import batches
 from boutline.training.augment import augment
 from boutline.training.checkpoints import CHECKPOINT_EVERY_S, Checkpoint, Log
 from boutline.training.readers import in_threads
@@ -112,8 +111,9 @@ def _gradients(classifier: ClipClassifier, views: list[Tensor], targets: Tensor)
     backbone, classes, total = classifier.backbone, classifier.classes, 0.0
     # Several labels at once are scored by their mean loss, not their sum.
     terms = len(views) * (len(classes.free) + bool(classes.rivals))
-    for part in batches(len(views) * backbone.frames, backbone.device, backbone.frames):
-        own = slice(part.start // backbone.frames, part.stop // backbone.frames)
+    clips = backbone.engine.batch_of(backbone.frames) // backbone.frames
+    for first in range(0, len(views), clips):
+        own = slice(first, first + clips)
         loss = classes.losses(classifier.logits(torch.cat(views[own])), targets[own]).sum() / terms
         torch.autograd.backward(loss)
         total += loss.item()

@@ -78,10 +78,13 @@ class Examples:
         shares = self.targets[torch.from_numpy(chosen)].mean(0).tolist()
         return fixed_rule(fixed, self.ethogram, self.exhaustive(chosen), shares)
 
-    def scores_of(self, recording: int, values: Tensor) -> Scores:
-        """Pick one recording's watched rows out of scores for all the samples."""
+    def scores_of(self, recording: int, values: Tensor, chosen: Flags | None = None) -> Scores:
+        """Pick one recording's watched rows out of scores for all the samples, or only some."""
         own = slice(self.starts[recording], self.starts[recording + 1])
-        return Scores.over(self.times_s[own], values[own].numpy(), self.truth[recording].observed)
+        seen = self.truth[recording].observed
+        if chosen is not None and (self.watched[own] & ~chosen[own]).any():
+            seen = spans.intersect(seen, spans.merge(self.spans_s[recording][chosen[own]]))
+        return Scores.over(self.times_s[own], values[own].numpy(), seen)
 
 
 def _times(recording: Encoded) -> Iterator[Floats]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from boutline.analysis.rule_fitting import fit_rule
 from boutline.core.bouts import Bouts
@@ -14,7 +15,7 @@ from boutline.models.classes import Classes
 from boutline.models.head import OPINIONS, Head
 from boutline.training.folds import inner_folds
 from boutline.training.heads import opinions_on, train_head
-from boutline.training.mixing import fit_mix
+from boutline.training.mixing import fit_guess, fit_mix
 from boutline.training.token_examples import TokenExamples
 
 NEVER = -30.0
@@ -23,10 +24,11 @@ BRIEF_SHARE = 0.1
 
 def fit(
     examples: TokenExamples, training: Flags, recipe: TokenRecipe, advance: Callable[[float], None]
-) -> tuple[Head, BoutRule]:
+) -> tuple[Head, BoutRule, Tensor]:
     """Train a head, then set its mix and bout rule by cross-validation within `training`.
 
-    `advance` is told each share of the work as it is done.
+    `advance` is told each share of the work as it is done. The opinions that the samples got
+    while they were held out come back too.
     """
     ethogram, targets = examples.ethogram, examples.targets
     rows = torch.from_numpy(training)
@@ -55,6 +57,7 @@ def fit(
     brief = _brief(examples, training)
     head.say[:], head.bias[:] = fit_mix(unseen[rows], targets[rows], tested, brief, bouts, classes)
     head.say[:, folds_with == 0], head.bias[folds_with == 0] = 0, NEVER
+    head.guess_line[:] = fit_guess(unseen[rows, 0], head.mix(unseen[rows]), targets[rows], classes)
     if fixed := recipe.bouts.fixed:
         rule = examples.stated_rule(fixed, training)
     else:
@@ -64,7 +67,7 @@ def fit(
         ]
         rule = fit_rule(pairs, ethogram, recipe.bouts.tolerance_s, exhaustive=classes.exhaustive)
     advance(1 / (len(folds) + 1))
-    return head, rule
+    return head, rule, unseen
 
 
 def _brief(examples: TokenExamples, training: Flags) -> Flags:

@@ -50,3 +50,12 @@ def fit_mix(
         best = found.x.reshape(prior.shape)
     mix = torch.from_numpy(best).float()
     return mix[:-1].clone(), mix[-1].clone()
+
+
+def fit_guess(looks: Tensor, logits: Tensor, targets: Tensor, classes: Classes) -> Tensor:
+    """Return each class's slope and intercept, from one frame's look to the mixed logit."""
+    weights = classes.balance(targets)[:, None]
+    look, logit = ((weights * one).sum(0) for one in (looks, logits))
+    spread = (weights * (looks - look).square()).sum(0).clamp(min=1e-6)
+    slope = (weights * (looks - look) * (logits - logit)).sum(0) / spread
+    return torch.stack([slope, logit - slope * look])

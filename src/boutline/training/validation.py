@@ -8,9 +8,11 @@ from torch import Tensor
 
 from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.guessing import Guesser
+from boutline.analysis.survey_fitting import SurveyFitter
 from boutline.analysis.tally import HeldOut
 from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags
+from boutline.core.survey import Survey
 from boutline.training.examples import Examples
 
 
@@ -41,3 +43,14 @@ def gather_folds(
                 still=recording.still,
             )
     return [results[at] for at in sorted(results)]
+
+
+def fit_survey(
+    fitter: SurveyFitter, examples: Examples, held_out: Flags, scores: Tensor, guesses: Tensor
+) -> Survey | None:
+    """Choose by the samples that were `held_out`. The scores have a row for every sample."""
+    trials = [
+        [examples.scores_of(at, values, held_out) for at in np.unique(examples.recording[held_out])]
+        for values in (scores, guesses)
+    ]
+    return fitter.fit(trials[0], trials[1], examples.truth)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain
 from typing import cast
@@ -21,6 +21,7 @@ from boutline.core.boxes import Boxes
 from boutline.core.spans import Flags, Spans
 from boutline.video.container import MOST_PIXELS, open_video
 from boutline.video.index import VideoIndex, packets
+from boutline.video.sparing import MOST_SPARED, looks_whole, spare_frames
 
 Picture = NDArray[np.uint8]
 
@@ -34,6 +35,7 @@ class Frame:
 
     time_s: float
     end_s: float
+    number: int
     _packet: int
     _decoded: av.VideoFrame
     _pixel_aspect: Fraction
@@ -105,14 +107,19 @@ class _Damage:
         return self.stretch[packet] in self.first_bad or self.stretch[packet] + 1 in self.first_bad
 
 
-def read_frames(index: VideoIndex, wanted: Spans | None = None) -> Iterator[Frame]:
+def read_frames(
+    index: VideoIndex, wanted: Spans | None = None, used: Flags | None = None
+) -> Iterator[Frame]:
     """Yield the intact frames in time order. What is damaged is left out, never replaced.
 
-    With `wanted`, stretches far from that time are passed over without being decoded.
+    With `wanted`, stretches far from that time are passed over without being decoded. With
+    `used`, which is by number, any other frame may hold the pixels of the one before it.
     """
     damage = _Damage(index)
     held: deque[Frame] = deque()
-    for frame in _decode(index, damage, _needed(index, damage, wanted)):
+    spare = spare_frames(index, used)
+    frames = _decode(index, damage, _needed(index, damage, wanted), spare)
+    for frame in _with_spared(index, frames, spare):
         if held:
             last = held[-1]
             if frame.time_s <= last.time_s:
@@ -142,7 +149,21 @@ def _needed(index: VideoIndex, damage: _Damage, wanted: Spans | None) -> Flags:
     return np.isin(damage.stretch, np.r_[hit - 1, hit])
 
 
-def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame]:
+def _with_spared(index: VideoIndex, frames: Iterator[Frame], spare: Flags) -> Iterator[Frame]:
+    """Stand in for the frames that the decoder left out, if it was free to leave out them all."""
+    last = None
+    for frame in frames:
+        if last and 1 < frame.number - last.number <= MOST_SPARED + 1:
+            between = index.shown_packets[last.number + 1 : frame.number]
+            for number, packet in enumerate(
+                between if spare[between].all() else (), last.number + 1
+            ):
+                start_s, end_s = float(index.starts_s[packet]), float(index.ends_s[packet])
+                yield replace(last, time_s=start_s, end_s=end_s, number=number, _packet=packet)
+        yield (last := frame)
+
+
+def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> Iterator[Frame]:
     scaler = VideoReformatter()
     slot = -1
     with _opened_at(index, int(needed.argmax())) as (container, first, pictures):
@@ -155,7 +176,7 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame
         numbered = zip(
             range(first, np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False
         )
-        for decoded in _run_decoder(stream, numbered, needed, damage):
+        for decoded in _run_decoder(stream, numbered, needed, spare, damage):
             packet = decoded.pts
             if packet is None or not 0 <= packet < len(needed):
                 continue
@@ -167,7 +188,9 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags) -> Iterator[Frame
                 slot = packet
             if slot < len(needed) and not index.hidden[slot]:
                 start_s, end_s = float(index.starts_s[slot]), float(index.ends_s[slot])
-                yield Frame(start_s, end_s, packet, decoded, aspect, scaler)
+                yield Frame(
+                    start_s, end_s, index.number_at(start_s), packet, decoded, aspect, scaler
+                )
 
 
 @contextmanager
@@ -206,6 +229,7 @@ def _run_decoder(
     stream: VideoStream,
     numbered: Iterator[tuple[int, "av.Packet[VideoStream]"]],
     needed: Flags,
+    spare: Flags,
     damage: _Damage,
 ) -> Iterator[av.VideoFrame]:
     decoder = stream.codec_context
@@ -214,6 +238,7 @@ def _run_decoder(
             continue
         # The decoder hands pts on to the frame, which so tells us the packet it came from.
         packet.pts = packet.dts = number
+        decoder.skip_frame = "NONREF" if spare[number] and looks_whole(packet) else "DEFAULT"
         try:
             yield from decoder.decode(packet)
             if number + 1 == len(needed) or not needed[number + 1]:

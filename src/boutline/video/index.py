@@ -17,7 +17,7 @@ from av.video.stream import VideoStream
 
 from boutline.core import spans
 from boutline.core.files import checksum
-from boutline.core.spans import Flags, Floats, Spans
+from boutline.core.spans import Flags, Floats, Ints, Spans
 from boutline.video.container import MOST_PIXELS, UnreadableVideoError, open_video, picture_streams
 
 # A longer wait for the next frame is a gap in the recording, not a slow frame rate.
@@ -48,6 +48,8 @@ class VideoIndex:
 
     path: Path
     stream: int
+    codec: str
+    pixels: int
     starts_s: Floats
     ends_s: Floats
     keys: Flags
@@ -81,6 +83,12 @@ class VideoIndex:
     def shown_s(self) -> Floats:
         """When each frame starts, in the order of showing. A frame's number is its place here."""
         return np.unique(self.starts_s[~self.hidden])
+
+    @cached_property
+    def shown_packets(self) -> Ints:
+        """The packet of each of those frames."""
+        shown = np.flatnonzero(~self.hidden)
+        return shown[np.unique(self.starts_s[shown], return_index=True)[1]]
 
     @cached_property
     def frame_s(self) -> float:
@@ -206,6 +214,8 @@ def _build(
     return VideoIndex(
         path=path,
         stream=stream.index,
+        codec=stream.codec_context.name,
+        pixels=stream.width * stream.height,
         starts_s=times_s,
         ends_s=ends_s,
         keys=keys,

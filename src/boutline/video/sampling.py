@@ -1,7 +1,6 @@
 """Choosing the frames that a model looks at."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,12 +33,6 @@ class Feed:
         """The time of those frames."""
         return spans.merge(np.column_stack([self.index.starts_s, self.index.ends_s])[self.shown])
 
-    def frames(self, wanted: Spans) -> Iterator[Frame]:
-        """Yield the subject's intact frames in and around some time."""
-        for frame in read_frames(self.index, wanted):
-            if not self.track or self.track.shows(frame.time_s, frame.end_s):
-                yield frame
-
 
 @dataclass
 class Sample:
@@ -60,34 +53,42 @@ class Sample:
         return self.time_s, self.start_s, self.end_s
 
 
-def sample_frames(frames: Iterable[Frame], stride_s: float) -> Iterator[Sample]:
-    """Yield the frames on show at 0.5, 1.5, 2.5... strides, each once."""
-
-    def moments_before(time_s: float) -> int:
-        return math.ceil((time_s - EPSILON_S) / stride_s - 0.5)
-
-    return sample_where(frames, lambda f: moments_before(f.end_s) > moments_before(f.time_s))
+def every(index: VideoIndex, stride_s: float) -> Flags:
+    """Say which frames are on show at 0.5, 1.5, 2.5... strides, by number."""
+    times_s = np.array([index.shown_s, index.ends_s[index.shown_packets]])
+    before_start, before_end = np.ceil((times_s - EPSILON_S) / stride_s - 0.5)
+    return np.asarray(before_end > before_start)
 
 
-def sample_where(frames: Iterable[Frame], is_due: Callable[[Frame], bool]) -> Iterator[Sample]:
-    """Yield the frames that are due.
+class Sampler:
+    """Is given frames in order, and gives back those that are due.
 
     A run of frames that holds none gives its first, so the samples' spans cover exactly the
     readable time.
     """
-    held, on_grid = None, False
-    for frame in frames:
-        due = is_due(frame)
-        if held is None or frame.time_s > held.end_s + EPSILON_S or (due and on_grid):
-            if held:
-                yield held
-            held, on_grid = Sample(frame, frame.time_s, frame.end_s), due
-            continue
+
+    def __init__(self, due: Flags) -> None:
+        self._due, self._on_grid = due, False
+        self.held: Sample | None = None
+
+    def add(self, frame: Frame) -> Sample | None:
+        """Return the sample that this frame completes. The last one stays in `held`."""
+        held, due = self.held, bool(self._due[frame.number])
+        if held is None or frame.time_s > held.end_s + EPSILON_S or (due and self._on_grid):
+            self.held, self._on_grid = Sample(frame, frame.time_s, frame.end_s), due
+            return held
         held.end_s = frame.end_s
         if due:
-            held.frame, on_grid = frame, True
-    if held:
-        yield held
+            held.frame, self._on_grid = frame, True
+        return None
+
+
+def sample_frames(index: VideoIndex, stride_s: float) -> Iterator[Sample]:
+    """Yield a whole file's samples."""
+    sampler = Sampler(every(index, stride_s))
+    yield from filter(None, map(sampler.add, read_frames(index)))
+    if sampler.held:
+        yield sampler.held
 
 
 def frames_at(index: VideoIndex, times_s: Floats) -> Iterator[Frame]:

@@ -1,0 +1,147 @@
+"""Choosing the survey that looks least and still finds the same bouts as computing every score."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import binary_dilation
+
+from boutline.analysis.curves import Grid
+from boutline.analysis.cutting import cut_bouts
+from boutline.analysis.merit import laid_out
+from boutline.analysis.surveying import Surveyor, estimates
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.ethogram import Ethogram
+from boutline.core.recipe import Recipe
+from boutline.core.rule import BoutRule
+from boutline.core.scores import Scores
+from boutline.core.spans import Flags, Spans
+from boutline.core.survey import Survey
+
+# Beyond this, decoding takes all the time anyway.
+LONGEST_S = 2.0
+# New footage has shorter bouts and worse guesses than the few that were labelled. So the stride
+# stays under this share of the shortest. The doubt is two steps more than was needed to pass, or
+# the usual one if that costs next to nothing.
+OF_THE_SHORTEST = 0.75
+DOUBTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
+USUAL_DOUBT, NEXT_TO_NOTHING = 2.0, 1.05
+SHORTER = 0.7
+PHASES = 4
+SAME_EDGE_S = 1 / 30
+LEAST_BOUTS = 3
+MOST_LOOKED = 0.9
+
+
+@dataclass(frozen=True)
+class SurveyFitter:
+    """`reach` is how many samples on each side a score needs. With 0, a guess is the score."""
+
+    ethogram: Ethogram
+    rule: BoutRule
+    recipe: Recipe
+    reach: int
+
+    def longest_step(self, truths: Sequence[Bouts]) -> int:
+        """Count the strides that fit in the shortest bout or pause, labelled or let through."""
+        limits_s = [LONGEST_S]
+        for behavior, cut in zip(self.ethogram.behaviors, self.rule.cuts, strict=True):
+            if behavior.kind == "point":
+                limits_s.append(self.recipe.bouts.tolerance_s)
+                continue
+            if self.recipe.bouts.fixed and cut.least_s:
+                limits_s.append(cut.least_s - 2 * cut.grow_s - self.recipe.frames.stride_s / 2)
+            elif not truths:
+                return 1
+            limits_s += [OF_THE_SHORTEST * _shortest_s(truth, behavior.name) for truth in truths]
+        return math.ceil(min(limits_s) / self.recipe.frames.stride_s - 1e-6) - 1
+
+    def unchecked(self, truths: Sequence[Bouts] = ()) -> Survey | None:
+        """Without held-out video, go by the shortest bout that a fixed rule lets through."""
+        step = min(self.longest_step(truths), self.longest_step(()))
+        return self._survey(step, USUAL_DOUBT) if step > 1 else None
+
+    def fit(
+        self, held_out: Sequence[Scores], guesses: Sequence[Scores], truths: Sequence[Bouts]
+    ) -> Survey | None:
+        """Return the cheapest that passes on held-out scores, or None if all must be computed."""
+        trial = _Trial(self, laid_out(held_out)[0], laid_out(guesses)[0])
+        step, passed = self.longest_step(truths), []
+        if trial.bouts < LEAST_BOUTS:
+            if self.reach:
+                return None
+            step = min(step, self.longest_step(()))
+        while step > 1:
+            tried = [self._survey(step, doubt, trial.bouts) for doubt in DOUBTS]
+            least = next((at for at, one in enumerate(tried) if trial.passes(one)), len(tried))
+            if spare := tried[least + 2 :]:
+                most = NEXT_TO_NOTHING * trial.looked(spare[0])
+                cheap = [s for s in spare if s.doubt <= USUAL_DOUBT and trial.looked(s) <= most]
+                passed += filter(trial.passes, cheap[-1:] or spare[:1])
+            step = min(step - 1, math.ceil(step * SHORTER))
+        best = min(passed, key=trial.looked, default=None)
+        return best if best and trial.looked(best) < MOST_LOOKED else None
+
+    def _survey(self, step: int, doubt: float, checked: int = 0) -> Survey:
+        return Survey(round(step * self.recipe.frames.stride_s, 6), doubt, checked)
+
+
+class _Trial:
+    def __init__(self, fitter: SurveyFitter, dense: Scores, guesses: Scores) -> None:
+        self._fitter, self._dense, self._guesses = fitter, dense, guesses.values
+        self._grid, self._found = Grid(dense), cut_bouts(dense, fitter.ethogram, fitter.rule)
+        self.bouts = edged_bouts(self._found)
+
+    def passes(self, survey: Survey) -> bool:
+        """Whether the bouts are the same, wherever in a period the stops fall."""
+        phases_s = np.arange(PHASES) * survey.every_s / PHASES
+        return all(self._same(self._thinned(survey, phase_s)) for phase_s in phases_s)
+
+    def looked(self, survey: Survey) -> float:
+        """Return the share of the frames that go through the network."""
+        around = np.ones(2 * self._fitter.reach + 1, bool)
+        looked = binary_dilation(self._thinned(survey, 0).exact, around)
+        looked[self._surveyor(survey).stops(self._grid)] = True
+        return float(looked.mean())
+
+    def _surveyor(self, survey: Survey) -> Surveyor:
+        fitter = self._fitter
+        return Surveyor(survey, fitter.ethogram, fitter.rule, fitter.recipe.frames.stride_s)
+
+    def _thinned(self, survey: Survey, phase_s: float) -> Scores:
+        surveyor, grid = self._surveyor(survey), self._grid
+        stops = surveyor.stops(grid, phase_s)
+        computed = surveyor.close_up(grid, stops, self._guesses[stops])
+        guessed = estimates(grid, stops, self._guesses[stops])
+        values = np.where(computed[:, None], self._dense.values, guessed)
+        return replace(self._dense, values=values, computed=computed)
+
+    def _same(self, scores: Scores) -> bool:
+        found = cut_bouts(scores, self._fitter.ethogram, self._fitter.rule)
+        return all(
+            own.shape == found.of(name).shape
+            and np.abs(own - found.of(name)).max(initial=0) <= SAME_EDGE_S
+            for name, own in self._found.by_behavior.items()
+        )
+
+
+def edged_bouts(bouts: Bouts) -> int:
+    """Count those with an edge that a survey could miss, which one that fills its clip has not."""
+    every = np.concatenate([spans.as_spans(), *bouts.by_behavior.values()])
+    return int(_inside(every, bouts.observed).any(axis=1).sum())
+
+
+def _inside(edges_s: Spans, observed: Spans) -> Flags:
+    """Say which times lie in the observed time, by more than the rounding of a label."""
+    inner = observed + np.array([SAME_EDGE_S, -SAME_EDGE_S])
+    return spans.contains(inner[inner[:, 0] < inner[:, 1]], edges_s.ravel()).reshape(-1, 2)
+
+
+def _shortest_s(truth: Bouts, name: str) -> float:
+    """A bout or pause that the edge of the watched time cut short does not count."""
+    bouts = spans.merge(truth.of(name))
+    both = np.concatenate([bouts, spans.subtract(truth.observed, bouts)])
+    whole = both[_inside(both, truth.observed).all(axis=1)]
+    return float(np.diff(whole).min(initial=np.inf))

@@ -1,0 +1,143 @@
+"""Turning one subject's samples into scores as they are decoded, looking only where it matters."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from boutline.analysis.curves import Grid
+from boutline.analysis.surveying import Surveyor, estimates
+from boutline.core import spans
+from boutline.core.scores import Scores, Values, joined
+from boutline.core.spans import Ints
+from boutline.models.encoder import Stills
+from boutline.models.model import Scorer
+from boutline.models.tokens import Records, neighbors, shifted
+from boutline.pipeline.footage import Part
+from boutline.video.frames import Picture
+from boutline.video.sampling import Sample
+
+SAMPLES_AT_ONCE = 24
+# Frames wait undecided as they were decoded, up to 64 of 1080p. Older ones are scaled down.
+WAITING_PIXELS = 64 * 1920 * 1080
+
+
+@dataclass
+class _Look:
+    """A sample, on its way from a frame to a picture to a record. Few need to go all the way."""
+
+    times: tuple[float, float, float]
+    source: tuple[Part, Sample] | None = None
+    picture: Picture | None = None
+    record: Records | None = None
+    guess: Values | None = None
+
+
+class Watcher:
+    """Scores the samples that start in `own_s`. Those around them are only context."""
+
+    def __init__(
+        self, scorer: Scorer, surveyor: Surveyor | None, own_s: tuple[float, float]
+    ) -> None:
+        self._scorer, self._surveyor, self._own_s = scorer, surveyor, own_s
+        self._looks: list[_Look] = []
+        self._waiting: deque[_Look] = deque()
+        self._scored: list[Scores] = []
+        self._done = self._new = 0
+
+    def add(self, part: Part, sample: Sample) -> None:
+        """Take the next sample of a network that sees single frames."""
+        time_s, start_s, end_s = (one + part.offset_s for one in sample.times)
+        self._waiting.append(look := _Look((time_s, start_s, end_s), (part, sample)))
+        width, height = sample.frame.size
+        self.let_go(WAITING_PIXELS // (width * height))
+        self._append(look)
+
+    def add_records(self, part: Part, records: Records) -> None:
+        """Take the next samples, which have been through the network."""
+        for record in shifted(records, part.offset_s)[:, None]:
+            start_s, end_s = record["span_s"][0]
+            self._append(_Look((record["time_s"][0], start_s, end_s), record=record))
+
+    def let_go(self, keep: int = 0) -> None:
+        """Free all but the newest few of the decoder's frames."""
+        while len(self._waiting) > keep:
+            self._convert(self._waiting.popleft())
+
+    def finish(self) -> list[Scores]:
+        """Return the scores, if there are any."""
+        if self._looks:
+            self._work(last=True)
+        return [joined(self._scored)] if self._scored else []
+
+    def _append(self, look: _Look) -> None:
+        self._looks.append(look)
+        self._new += 1
+        if self._new >= SAMPLES_AT_ONCE:
+            self._work(last=False)
+
+    def _work(self, *, last: bool) -> None:
+        """Score the rows that no later sample can bear on, and forget what they alone needed."""
+        table, reach = np.array([look.times for look in self._looks]), self._scorer.reach
+        times_s, spans_s, count = table[:, 0], table[:, 1:], len(table)
+        values = np.zeros((count, self._scorer.behaviors), np.float32)
+        computed, ready = np.ones(count, bool), count if last else max(count - reach, 0)
+        first_kept = max(ready - reach, 0)
+        if surveyor := self._surveyor:
+            grid = Grid(Scores(times_s, values, spans.merge(spans_s)))
+            stops = surveyor.stops(grid)
+            stops = stops if last else stops[:-1]
+            guesses = self._guesses(stops)
+            values, computed = (
+                estimates(grid, stops, guesses),
+                surveyor.close_up(grid, stops, guesses),
+            )
+            computed[stops] |= not reach
+            around_s = surveyor.pad_s + surveyor.stride_s
+            if not last:
+                decided = int(times_s.searchsorted(times_s[stops[-1]] - around_s))
+                ready = max(min(ready, decided), self._done)
+                needed = min(ready - reach, int(times_s.searchsorted(times_s[ready] - around_s)))
+                first_kept = int(stops[stops <= max(needed, 0)][-1])
+
+        rows = np.arange(self._done, ready)
+        rows = rows[(self._own_s[0] <= spans_s[rows, 0]) & (spans_s[rows, 0] < self._own_s[1])]
+        if len(rows):
+            self._compute(rows[computed[rows]], neighbors(spans_s, reach), values)
+            seen = spans.merge(spans_s[rows])
+            self._scored.append(Scores(times_s[rows], values[rows], seen, computed[rows]))
+        for look in self._looks[: max(ready - reach, 0)]:
+            look.source = look.picture = None
+        self._waiting = deque(look for look in self._waiting if look.source)
+        self._looks, self._done, self._new = self._looks[first_kept:], ready - first_kept, 0
+
+    def _compute(self, rows: Ints, around: Ints, values: Values) -> None:
+        if len(rows):
+            needed = np.unique(around[rows])
+            values[rows] = self._scorer.score(self._records(needed), needed.searchsorted(rows))
+
+    def _guesses(self, stops: Ints) -> Values:
+        if new := [row for row in stops if self._looks[row].guess is None]:
+            for row, guess in zip(new, self._scorer.glance(self._records(new)), strict=True):
+                self._looks[row].guess = guess
+        return np.array([self._looks[row].guess for row in stops])
+
+    def _records(self, rows: Ints | list[int]) -> Records:
+        looks, encoder = [self._looks[row] for row in rows], self._scorer.encoder
+        new = [(look, picture) for look in looks if (picture := self._convert(look)) is not None]
+        # A file's pictures can change shape part-way.
+        for _, alike in groupby(new, lambda pair: pair[1].shape):
+            own, pictures = zip(*alike, strict=True)
+            stills = Stills([look.times for look in own], [*pictures], [*range(len(own))])
+            for look, record in zip(own, encoder.encode(stills)[:, None], strict=True):
+                look.record, look.picture = record, None
+        records = [look.record for look in looks if look.record is not None]
+        return np.concatenate(records, dtype=records[0].dtype)
+
+    def _convert(self, look: _Look) -> Picture | None:
+        if look.source:
+            (part, sample), stills = look.source, Stills()
+            self._scorer.encoder.prepare(stills, part, [sample], views=False)
+            look.source, look.picture = None, stills.pictures[0]
+        return look.picture
