@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pandas as pd
 
-from boutline.video.turtles import FRAMES_PER_S, Turtle
+from boutline.video.turtles import EVENTS, Turtle
 from boutline.video.write import write_video
 
 RATE, SIZE, BITS_PER_S = 30, (1920, 1080), 15_000_000
@@ -14,6 +14,7 @@ GRAIN = 3
 EVENT, EVERY_S = "wall_supported_rearing", 30
 USUAL_CLIPS, EVENT_CLIPS = 8, 4
 TRAINING_VIDEOS, TRAINING_S = 3, 30
+RARE_BREATHS = ("breath", "nod", "surfacing", "nod", "low nod")
 HEADER = "recording,behavior,start_s,end_s"
 
 
@@ -91,15 +92,17 @@ def rats(data, folder, length_s):
 
 
 def turtles(_, folder, length_s):
-    def film(seed, path, seconds):
-        turtle = Turtle(seed, seconds)
-        write_video(path, turtle.film(), FRAMES_PER_S)
+    """Small pictures, at the turtle paper's frame rate. The long video has a breath in 30 s."""
+
+    def film(seed, path, seconds, events=EVENTS):
+        turtle = Turtle(seed, seconds, events)
+        write_video(path, turtle.film(RATE), RATE)
         return [f"{path.name},breath,{start},{end}" for start, end in turtle.breaths]
 
     rows = [HEADER]
     for at in range(TRAINING_VIDEOS):
         rows += film(at, folder / f"training/{at}.mp4", TRAINING_S)
-    return rows, [HEADER, *film(9, folder / "long.mp4", length_s)]
+    return rows, [HEADER, *film(9, folder / "long.mp4", length_s, RARE_BREATHS)]
 
 
 def make(kind, data, folder, length_s):

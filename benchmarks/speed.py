@@ -1,7 +1,8 @@
 """The whole `boutline predict` process against the plain loop and against decoding alone.
 
     python benchmarks/speed.py DATA WORK [--footage rats turtles] [--recipe R] [--precision P]
-                                         [--minutes 5] [--rounds 3]
+                                         [--minutes 5] [--rounds 3] [--every-score] [--dense]
+                                         [--times 10]
 
 DATA holds `rats`. WORK keeps the videos and the models for the next run. The three are timed in
 turn in each round, so their ratios hold when the computer's speed drifts.
@@ -9,6 +10,10 @@ turn in each round, so their ratios hold when the computer's speed drifts.
 The plain loop is the turtle paper's: every frame to RGB, resized to 224 x 224, through ViT-B/16 in
 float32. It is timed on its first frames, with its model loaded. Decoding alone uses frame threads
 on every core and converts nothing. `predict` is a process of its own with an empty cache.
+
+`--every-score` times `predict --dense` instead. `--dense` compares the bouts with those of every
+score in float32, and `--times` predicts the rats' video so many times over. A recipe that
+fine-tunes is trained only briefly, which changes what its network knows but not its speed.
 """
 
 import argparse
@@ -24,12 +29,16 @@ from pathlib import Path
 import av
 import long_videos
 import numpy as np
+import pandas as pd
 import torch
 from transformers import AutoModelForImageClassification
 
 import boutline
+from boutline.core.recipe import TuningRecipe
+from boutline.formats.settings import read_recipe
 
 PLAIN_FRAMES, BATCH = 96, 16
+BRIEFLY = "tuning = { most_frames = 256, epochs = 2, batch = 16, learning_rate = 0.0001 }"
 FEATURES = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "bf16")
 # A child's peak memory starts at its parent's, so a small process stands between.
 MEASURED = """
@@ -62,34 +71,59 @@ def decoding(video):
         return sum(1 for _ in container.decode(video=0)), time.perf_counter() - began
 
 
-def predicting(model, video, out, precision):
+def predicting(model, video, out, precision, *more):
     """Return the seconds that the process took, and its peak memory in bytes."""
     with tempfile.TemporaryDirectory() as cache:
-        options = "-o", out, "--cache", cache, "--precision", precision, "--quiet"
+        options = "-o", out, "--cache", cache, "--precision", precision, "--quiet", *more
         command = [sys.executable, "-m", "boutline", "predict", model, video, *options]
         began = time.perf_counter()
         said = subprocess.check_output([sys.executable, "-c", MEASURED, *command])
         return time.perf_counter() - began, int(said)
 
 
-def measure(folder, network, given):
-    model, video, out = (
-        folder / f"model-{Path(given.recipe).stem}",
-        folder / "long.mp4",
-        folder / "out",
-    )
+def trained(folder, recipe):
+    model = folder / f"model-{Path(recipe).stem}"
     if not (model / "model.json").exists():
-        boutline.train(
-            folder / "training", folder / "labels.csv", model, recipe=given.recipe, quiet=True
-        )
+        if isinstance(read_recipe(recipe), TuningRecipe):
+            text, recipe = f"base = '{recipe}'\n{BRIEFLY}", folder / "briefly.toml"
+            recipe.write_text(text, encoding="utf-8")
+        boutline.train(folder / "training", folder / "labels.csv", model, recipe=recipe, quiet=True)
+    return model
+
+
+def against_dense(model, video, out):
+    """The dense run is kept, since it can take half an hour."""
+    dense = model.with_name(model.name.replace("model", "dense"))
+    if not (dense / "bouts.csv").exists():
+        predicting(model, video, dense, "float32", "--dense")
+    ours, theirs = (pd.read_csv(one / "bouts.csv").dropna(subset="score") for one in (out, dense))
+    print(f"  {len(ours)} bouts, and {len(theirs)} from every score in float32.")
+    if ours.behavior.tolist() == theirs.behavior.tolist():
+        moved = (ours[["start_s", "end_s"]] - theirs[["start_s", "end_s"]]).abs().to_numpy()
+        print(f"  Edges differ by at most {moved.max(initial=0) * long_videos.RATE:.2f} frames.")
+
+
+def many_times(model, video, given):
+    longer, seconds = video.with_name("longer.mp4"), round(60 * given.minutes)
+    long_videos.splice(video, [*range(seconds)] * given.times, longer)
+    (once_s, once), (often_s, often) = (
+        predicting(model, one, video.with_name("times"), given.precision) for one in (video, longer)
+    )
+    longer.unlink()
+    print(
+        f"  {given.times} times the footage: {often_s / once_s:.1f} times as long ({once_s:.0f} and "
+        f"{often_s:.0f} s), in {often / 1e9:.2f} GB against {once / 1e9:.2f}."
+    )
+
+
+def measure(folder, model, out, network, given):
+    video, more = folder / "long.mp4", ["--dense"] * given.every_score
     rounds, peaks = [], []
     for _ in range(given.rounds):
         plain, (frames, decoding_s) = plain_loop(network, video), decoding(video)
-        predicting_s, peak = predicting(model, video, out, given.precision)
+        predicting_s, peak = predicting(model, video, out, given.precision, *more)
         rounds.append((plain, frames / decoding_s, frames / predicting_s))
         peaks.append(peak)
-    if not rounds:
-        return
     megabits = video.stat().st_size * 8e-6 / (60 * given.minutes)
     print(f"{folder.name}: {frames:,} frames at {megabits:.1f} Mbit/s. Frames a second:")
     for at, name in enumerate(("the plain loop", "decoding alone", "predict")):
@@ -102,7 +136,8 @@ def measure(folder, network, given):
         folder / "long.csv", out / "bouts.csv", folder / "agreement", quiet=True
     )
     f1 = found.pooled.query("metric == 'event_f1'").value.mean()
-    print(f"  It scored {len(boutline.read_scores(out)):,} times, with an event F1 of {f1:.2f}.")
+    computed = boutline.read_scores(out).computed
+    print(f"  It computed {computed.sum():,} of {len(computed):,} scores. Event F1: {f1:.2f}.")
     print(f"  Peak memory: {max(peaks) / 1e9:.2f} GB", flush=True)
 
 
@@ -115,6 +150,9 @@ if __name__ == "__main__":
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--rounds", type=int, default=3, help="0 only prepares")
+    parser.add_argument("--every-score", action="store_true")
+    parser.add_argument("--dense", action="store_true")
+    parser.add_argument("--times", type=int)
     given = parser.parse_args()
     present = torch.cpu.get_capabilities()
     print(f"{os.cpu_count()} cores: {', '.join(name for name in FEATURES if present.get(name))}")
@@ -122,4 +160,11 @@ if __name__ == "__main__":
     for kind in given.footage:
         folder = given.work / f"{kind}-{given.minutes:g}-min"
         long_videos.make(kind, given.data, folder, round(60 * given.minutes))
-        measure(folder, network, given)
+        model = trained(folder, given.recipe)
+        out = folder / f"out-{Path(given.recipe).stem}-{given.precision}"
+        if given.rounds:
+            measure(folder, model, out, network, given)
+        if given.dense:
+            against_dense(model, folder / "long.mp4", out)
+        if given.times and kind == "rats":
+            many_times(model, folder / "long.mp4", given)

@@ -1,12 +1,17 @@
-"""Our V-JEPA 2 against transformers', with the real weights, in float32.
+"""Our V-JEPA 2 against transformers', with the real weights: the tokens, and the speed.
 
     python benchmarks/vjepa_tokens.py VIDEO
 
 transformers takes its grid from the configuration, so it is right at another size only if
 crop_size is changed to match. The last column shows what it gives if that is left at 256.
+
+The speed is that of turning the same clips into tokens: transformers in float32 on all cores, and
+the recipe `motion` as it runs, in each precision. They are timed in turn.
 """
 
 import argparse
+import statistics
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -16,11 +21,15 @@ from transformers import VJEPA2Model
 from boutline import Machine
 from boutline.formats.settings import read_recipe
 from boutline.models.backbone import open_backbone
-from boutline.models.encoder import as_pixels
+from boutline.models.clip_encoder import encoder_for
+from boutline.models.cores import on_cores
+from boutline.models.encoder import Stills, as_pixels
 from boutline.models.network import normalize
 from boutline.models.weights import find_weights
 from boutline.video.frames import read_frames
 from boutline.video.index import index_video
+
+CLIPS, ROUNDS = 2, 2
 
 
 @torch.no_grad()
@@ -34,6 +43,35 @@ def likeness(ours, other):
     return f"{(ours - other).norm() / other.norm():.1e} (least cosine {cosines.min():.4f})"
 
 
+@torch.no_grad()
+def race(weights, pictures):
+    network = VJEPA2Model.from_pretrained(weights.folder, crop_size=len(pictures[0])).eval()
+    cores, stills = Machine().threads, Stills([(0, 0, 0)] * 8, pictures, [*range(8)])
+    clips, tokens = max(CLIPS, cores), {}
+
+    def plain():
+        for _ in range(clips):
+            network.encoder(normalize(as_pixels(pictures), weights)[None])
+
+    def motion(precision):
+        backbone = open_backbone(weights, 0, Machine("cpu", precision))
+        tokens[precision] = backbone(as_pixels(pictures))[1].flatten(0, 2)
+        encoder = encoder_for(backbone, read_recipe("motion"))
+        return lambda: list(on_cores(encoder.encode, [stills] * clips, cores))
+
+    runs = {"transformers": plain, **{name: motion(name) for name in ("auto", "float32")}}
+    taken_s = {name: [] for name in runs}
+    for name, run in [*runs.items()] * ROUNDS:
+        began = time.perf_counter()
+        run()
+        taken_s[name].append((time.perf_counter() - began) / clips)
+    plain_s = taken_s.pop("transformers")
+    for name, own_s in taken_s.items():
+        ratios = ", ".join(f"{a / b:.1f}" for a, b in zip(plain_s, own_s, strict=True))
+        print(f"  {name}: {statistics.median(own_s):.2f} s a clip, {ratios} times as fast")
+    print(f"  auto against float32: {likeness(tokens['auto'], tokens['float32'])}", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path)
@@ -41,7 +79,9 @@ if __name__ == "__main__":
     weights = find_weights(read_recipe("motion").backbone.name)
     backbone = open_backbone(weights, 0, Machine("cpu", "float32"))
     for side in (256, 224, 128):
-        pixels = as_pixels([frame.picture(side, side) for frame in frames])
+        pixels = as_pixels(pictures := [frame.picture(side, side) for frame in frames])
         ours = backbone(pixels)[1].flatten(0, 2)
         errors = [likeness(ours, theirs(weights, pixels, size)) for size in sorted({side, 256})]
         print(f"{side} px: relative error {'; left at 256: '.join(errors)}", flush=True)
+        if side < 256:
+            race(weights, pictures)

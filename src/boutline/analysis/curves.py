@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import convolve1d
-from scipy.signal import find_peaks
 
 from boutline.core import spans
 from boutline.core.scores import Scores
@@ -59,6 +58,8 @@ class Grid:
 
     def peaks(self, values: Floats, threshold: float) -> Spans:
         """Return one instant for each distinct peak over the threshold."""
+        from scipy.signal import find_peaks  # Half a second, which most studies need not wait.
+
         rows = np.flatnonzero(self.breaks)
         padded, times_s = np.insert(values, rows, 0), np.insert(self.times_s, rows, 0)
         prominence = min(PEAK_PROMINENCE, threshold)

@@ -68,7 +68,7 @@ class SurveyFitter:
     ) -> Survey | None:
         """Return the cheapest that passes on held-out scores, or None if all must be computed."""
         trial = _Trial(self, laid_out(held_out)[0], laid_out(guesses)[0])
-        step, passed = self.longest_step(truths), []
+        step, passed = self.longest_step(truths), list[Survey]()
         if trial.bouts < LEAST_BOUTS:
             if self.reach:
                 return None

@@ -16,6 +16,8 @@ import torch
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+LARGE_BYTES = 31 * 2**20
+
 _CHECK: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
 
 
@@ -29,6 +31,10 @@ def on_cores(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int) -> 
     ordered: deque[Future[Result]] = deque()
     running: set[int] = set()
     stop, usual = threading.Event(), torch.get_num_threads()
+
+    # Once glibc has seen so large a block freed, it keeps smaller ones for reuse. It would
+    # otherwise fetch and clear the pages of each layer's output anew.
+    torch.empty(LARGE_BYTES, dtype=torch.uint8)
 
     def check() -> None:
         if stop.is_set():

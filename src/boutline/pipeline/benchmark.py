@@ -32,16 +32,10 @@ from boutline.pipeline.benchmark_steps import (
 )
 from boutline.pipeline.benchmark_tables import adapt_for, all_tables, tables_folder
 from boutline.pipeline.footage import Problems
+from boutline.pipeline.losses import LOSS_FILES, loss_files
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.protocols import PROTOCOLS, Benchmark, Protocol
-from boutline.pipeline.results import (
-    LOSS_FILES,
-    describe_making,
-    describe_recipe,
-    loss_files,
-    note_adapted,
-    write_files,
-)
+from boutline.pipeline.results import describe_making, describe_recipe, note_adapted, write_files
 from boutline.pipeline.train import model_folder
 from boutline.tracking.detector import Detector
 from boutline.training.checkpoints import MODEL, clear_checkpoints

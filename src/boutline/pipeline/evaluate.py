@@ -31,13 +31,12 @@ from boutline.formats.settings import read_recipe
 from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.learning import Learner, Material, learner_for, prepare
+from boutline.pipeline.losses import LOSS_FILES, loss_files
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import (
-    LOSS_FILES,
     RESULT_FILES,
     describe_recipe,
     describe_verdicts,
-    loss_files,
     note_adapted,
     write_files,
     write_results,

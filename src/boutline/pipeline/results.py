@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from boutline.analysis.figures.losses import draw_losses
-from boutline.analysis.figures.style import as_files, file_names
 from boutline.analysis.report.page import Report, render
 from boutline.core.machine import Machine
 from boutline.core.recipe import AnyRecipe, ClipRecipe, TuningRecipe
@@ -21,7 +19,6 @@ from boutline.models.weights import Source, Weights
 from boutline.pipeline.footage import Problems
 
 RESULT_FILES = ("bouts.csv", "summary.csv", "report.html", SCORES_FILE)
-LOSS_FILES = ("loss.csv", *file_names("loss"))
 
 
 def write_results(folder: Path, bouts: pd.DataFrame, summary: pd.DataFrame, report: Report) -> None:
@@ -31,13 +28,6 @@ def write_results(folder: Path, bouts: pd.DataFrame, summary: pd.DataFrame, repo
     scores = {each.key: each.scores for each in report.timelines if each.scores}
     write_scores(scores, report.ethogram, folder)
     (folder / "report.html").write_text(render(report), encoding="utf-8")
-
-
-def loss_files(losses: pd.DataFrame | None) -> dict[str, bytes | pd.DataFrame]:
-    """Return a training's log and its plot, if it kept one."""
-    if losses is None:
-        return {}
-    return {"loss.csv": losses, **dict(as_files("loss", lambda: draw_losses(losses)))}
 
 
 def write_files(folder: Path, files: Mapping[str, bytes | pd.DataFrame]) -> None:

@@ -15,8 +15,9 @@ from boutline.formats.settings import read_recipe
 from boutline.models.model import FINGERPRINT_LENGTH, MODEL_FILES, Card, Model, save_model
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.learning import Material, prepare
+from boutline.pipeline.losses import LOSS_FILES, loss_files
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import LOSS_FILES, loss_files, write_files
+from boutline.pipeline.results import write_files
 from boutline.training.checkpoints import FOLDS, MODEL, clear_checkpoints
 
 

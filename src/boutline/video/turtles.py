@@ -64,12 +64,12 @@ class Turtle:
             spans.as_spans, (breaths, lifts, rises, lows, shallows, washes)
         )
 
-    def film(self) -> Iterator[Picture]:
+    def film(self, rate: int = FRAMES_PER_S) -> Iterator[Picture]:
         """Yield every frame."""
         y, x = np.mgrid[:HEIGHT, :WIDTH].astype(np.float32) / np.float32(HEIGHT)
         x -= WIDTH / HEIGHT / 2
-        for number in range(round(self.length_s * FRAMES_PER_S)):
-            time_s = (number + 0.5) / FRAMES_PER_S
+        for number in range(round(self.length_s * rate)):
+            time_s = (number + 0.5) / rate
             rise, lift = _level(self._rises, time_s, 0.7), _level(self._lifts, time_s, 0.2)
             low = _level(self._lows, time_s, 0.7) + 0.55 * _level(self._shallows, time_s, 0.7)
             wave = 0.018 * np.sin(9 * x + 4 * time_s) + 0.008 * np.sin(23 * x - 7 * time_s)
