@@ -111,8 +111,8 @@ def many_times(model, video, given):
     )
     longer.unlink()
     print(
-        f"  {given.times} times the footage: {often_s / once_s:.1f} times as long ({once_s:.0f} and "
-        f"{often_s:.0f} s), in {often / 1e9:.2f} GB against {once / 1e9:.2f}."
+        f"  {given.times} times the footage: {often_s / once_s:.1f} times as long ({once_s:.0f} "
+        f"and {often_s:.0f} s), in {often / 1e9:.2f} GB against {once / 1e9:.2f}."
     )
 
 

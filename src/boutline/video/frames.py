@@ -168,8 +168,9 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> 
     slot = -1
     with _opened_at(index, int(needed.argmax())) as (container, first, pictures):
         stream = cast(VideoStream, container.streams[index.stream])
-        # Frame threads drop the last frames of a cut file and hide its errors.
-        stream.thread_type = "SLICE"
+        # Frame threads drop the last frames of a cut file and hide its errors. With slice threads,
+        # H.264 does not check that a picture is complete, and so passes most garbled ones.
+        stream.thread_count = 1
         # The size can change part-way, past what the header was checked for.
         stream.codec_context.options = {"max_pixels": str(2 * MOST_PIXELS)}
         aspect = stream.sample_aspect_ratio or Fraction(1)

@@ -13,7 +13,7 @@ from boutline.video.index import VideoIndex
 
 # The longest run of B-frames that encoders write.
 MOST_SPARED = 16
-# H.264 escapes every third zero in a row, so an intact packet has few but in its lengths.
+# H.264 escapes every third zero in a row, so an intact picture holds nothing like this.
 BLANK = bytes(16)
 # Smaller pictures cost little beside the network, so they are all decoded, and so checked.
 LEAST_PIXELS = 1280 * 720
@@ -28,9 +28,9 @@ def spare_frames(index: VideoIndex, used: Flags | None) -> Flags:
     spare = np.zeros(len(index.keys), bool)
     plain = index.codec == "h264" and index.places is not None and not index.in_display_order
     if used is not None and plain and index.pixels >= LEAST_PIXELS:
-        # A frame that was left out is missed only when a later one of its group comes out.
-        ends_group = np.r_[index.keys[index.shown_packets[1:]], True]
-        spare[index.shown_packets] = ~used & ~ends_group
+        # A frame that was left out is missed only between two of its group that come out.
+        inner = index.shown_packets[1:-1]
+        spare[inner] = ~used[1:-1] & ~index.keys[index.shown_packets[2:]]
     return spare
 
 
