@@ -10,6 +10,7 @@ from torch.nn import functional
 from transformers import AutoModel
 
 from boutline import InputError, Machine
+from boutline.core import spans
 from boutline.models.backbone import open_backbone
 from boutline.models.cores import check_in, on_cores
 from boutline.models.engine import Engine
@@ -51,10 +52,10 @@ def test_batches_shrink_until_they_fit_and_stay_whole_clips():
         sizes.append(part.stop - part.start)
         return torch.arange(10)[part]
 
-    assert engine.map(run, 10, frames=2).tolist() == list(range(10))
+    assert engine.map(run, [10], frames=2).tolist() == list(range(10))
     assert sizes == [2] * 5
     with pytest.raises(InputError, match="too little free memory"):
-        engine.map(lambda part: run(part, 1), 10, frames=2)
+        engine.map(lambda part: run(part, 1), [10], frames=2)
 
 
 def test_results_come_in_order_and_a_slow_job_holds_up_no_other():
@@ -131,6 +132,7 @@ def test_a_bad_sector_is_noticed_unless_it_harms_no_picture(grainy, tmp_path, se
         path.write_bytes(data[:place] + sector + data[place + len(sector) :])
         some, every_one = (seen(index_video(path), used, spare=spare) for spare in (True, False))
         assert len(every_one[0]) < 24
+        assert len(spans.merge(every_one[0])) <= 2
         assert some[:2] in (every_one[:2], intact[:2])
         unnoticed += some[:2] == intact[:2]
     assert bool(unnoticed) == any(sector)

@@ -181,7 +181,7 @@ def test_estimates_are_known_for_what_they_are_in_a_table(study, tmp_path, comma
 class Averaging:
     """Scores a row by the mean of its neighbors' numbers, and guesses from its own."""
 
-    behaviors, encoder = 1, None
+    behaviors, encoder, engine = 1, None, SimpleNamespace(batch=8)
 
     def __init__(self, reach):
         self.reach = reach
@@ -257,8 +257,8 @@ def test_a_point_event_is_surveyed_within_its_tolerance():
     assert fitted(blips, labelled=[(20, 20)], ethogram=points).every_s == 0.4
 
 
-def test_a_classifier_from_elsewhere_goes_by_the_shortest_bout_that_its_rule_keeps():
+def test_a_classifier_from_elsewhere_goes_by_the_shortest_bout_and_pause_that_its_rule_keeps():
     recipe = read_recipe("turtle-vit")
     rule = fixed_rule(recipe.bouts.fixed, FEED, False)
-    assert SurveyFitter(FEED, rule, recipe, 0).unchecked() == Survey(8 * 0.033, 2.0)
+    assert SurveyFitter(FEED, rule, recipe, 0).unchecked() == Survey(0.198, 2.0)
     assert SurveyFitter(FEED, PLAIN, recipe, 0).unchecked() is None

@@ -45,7 +45,7 @@ class SurveyFitter:
     reach: int
 
     def longest_step(self, truths: Sequence[Bouts]) -> int:
-        """Count the strides that fit in the shortest bout or pause, labelled or let through."""
+        """Count the strides that fit in the shortest labelled bout or pause, or kept bout."""
         limits_s = [LONGEST_S]
         for behavior, cut in zip(self.ethogram.behaviors, self.rule.cuts, strict=True):
             if behavior.kind == "point":
@@ -59,8 +59,8 @@ class SurveyFitter:
         return math.ceil(min(limits_s) / self.recipe.frames.stride_s - 1e-6) - 1
 
     def unchecked(self, truths: Sequence[Bouts] = ()) -> Survey | None:
-        """Without held-out video, go by the shortest bout that a fixed rule lets through."""
-        step = min(self.longest_step(truths), self.longest_step(()))
+        """Without held-out video, go by the shortest bout and pause that a fixed rule leaves."""
+        step = min(self.longest_step(truths), self._by_rule_alone())
         return self._survey(step, USUAL_DOUBT) if step > 1 else None
 
     def fit(
@@ -72,7 +72,7 @@ class SurveyFitter:
         if trial.bouts < LEAST_BOUTS:
             if self.reach:
                 return None
-            step = min(step, self.longest_step(()))
+            step = min(step, self._by_rule_alone())
         while step > 1:
             tried = [self._survey(step, doubt, trial.bouts) for doubt in DOUBTS]
             least = next((at for at, one in enumerate(tried) if trial.passes(one)), len(tried))
@@ -83,6 +83,10 @@ class SurveyFitter:
             step = min(step - 1, math.ceil(step * SHORTER))
         best = min(passed, key=trial.looked, default=None)
         return best if best and trial.looked(best) < MOST_LOOKED else None
+
+    def _by_rule_alone(self) -> int:
+        pause_s = min(2 * cut.grow_s + cut.gap_s for cut in self.rule.cuts)
+        return min(self.longest_step(()), math.floor(pause_s / self.recipe.frames.stride_s))
 
     def _survey(self, step: int, doubt: float, checked: int = 0) -> Survey:
         return Survey(round(step * self.recipe.frames.stride_s, 6), doubt, checked)

@@ -28,8 +28,13 @@ class Surveyor:
 
     @property
     def pad_s(self) -> float:
-        """How far from an edge a score still bears on it."""
-        return self.stride_s + max(cut.smoothing_s + cut.vote_s for cut in self.rule.cuts) / 2
+        """How far from an edge a score still bears on it.
+
+        A rule that votes expects single frames to be wrong, so the next stop is not believed.
+        """
+        cuts = self.rule.cuts
+        window_s = max(cut.smoothing_s + cut.vote_s for cut in cuts)
+        return self.stride_s + max(window_s / 2, self.survey.every_s * any(c.vote_s for c in cuts))
 
     def stops(self, grid: Grid, phase_s: float = 0) -> Ints:
         """Number the rows to look at first: one in each period, and both ends of each stretch."""

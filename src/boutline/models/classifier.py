@@ -107,7 +107,7 @@ class Classifier(Judge):
                 return self.logits(pixels)
             return self.padded(self._fast()(pixel_values=normalize(pixels, self.weights)).logits)
 
-        return self.probabilities(self.engine.map(logits, len(pictures)))
+        return self.probabilities(self.engine.map(logits, [len(pictures)]))
 
     def _hastened(self) -> Any:
         """Return a copy, since the network itself may yet be saved or explained."""

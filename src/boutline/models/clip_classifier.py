@@ -47,6 +47,7 @@ class ClipClassifier(Judge):
         self, backbone: VideoBackbone, ethogram: Ethogram, recipe: ClipRecipe, *, exhaustive: bool
     ) -> None:
         super().__init__(ethogram, recipe, exhaustive=exhaustive)
+        self.engine = backbone.engine
         self.backbone, settings = backbone, recipe.training
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(settings.seed)
@@ -108,7 +109,7 @@ class ClipClassifier(Judge):
         def logits(part: slice) -> Tensor:
             return self.logits(as_pixels(frames[part], backbone.device))
 
-        return self.probabilities(backbone.engine.map(logits, len(frames), backbone.frames))
+        return self.probabilities(self.engine.map(logits, [len(frames)], backbone.frames))
 
     def prepare(
         self, stills: Stills, feed: Feed, samples: Sequence[Sample], *, views: bool

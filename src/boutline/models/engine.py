@@ -2,8 +2,10 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import accumulate
 from typing import Generic, TypeVar
 
 import torch
@@ -36,23 +38,27 @@ class Engine:
         return max(self.batch // frames, 1) * frames
 
     @torch.no_grad()
-    def map(self, run: Callable[[slice], Tensor], count: int, frames: int = 1) -> Tensor:
-        """Join the results for all batches of some pictures. Batches shrink until they fit."""
-        done, results = 0, []
-        while done < count:
+    def map(self, run: Callable[[slice], Tensor], counts: Sequence[int], frames: int = 1) -> Tensor:
+        """Join the results for all batches of some runs of pictures, which no batch spans.
+
+        Batches shrink until they fit.
+        """
+        done, results, ends = 0, [], list(accumulate(counts))
+        while done < ends[-1]:
             check_in()
             size = self.batch_of(frames)
+            stop = min(done + size, ends[bisect(ends, done)])
             try:
                 with self._turn():
-                    results.append(run(slice(done, done + size)).cpu())
-                done += size
+                    results.append(run(slice(done, stop)).cpu())
+                done = stop
             except torch.OutOfMemoryError as error:
                 if size == frames:
                     raise InputError(
                         "The graphics card has too little free memory for this network. Close "
                         "other programs that use it, or give --device cpu."
                     ) from error
-                self.batch = size // 2
+                self.batch = min(self.batch, size // 2)
         return torch.cat(results)
 
     @contextmanager

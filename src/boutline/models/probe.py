@@ -8,6 +8,7 @@ from safetensors.torch import save
 
 from boutline.core.scores import Values
 from boutline.core.spans import Ints
+from boutline.models.engine import Engine
 from boutline.models.head import Head
 from boutline.models.motion import measure_change
 from boutline.models.token_encoder import TokenEncoder
@@ -22,6 +23,11 @@ class Probe:
 
     encoder: TokenEncoder
     head: Head
+
+    @property
+    def engine(self) -> Engine:
+        """What runs its backbone."""
+        return self.encoder.backbone.engine
 
     @property
     def behaviors(self) -> int:

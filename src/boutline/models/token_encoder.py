@@ -1,6 +1,7 @@
 """Records that hold a frozen backbone's tokens."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from boutline.models.backbone import Backbone
 from boutline.models.encoder import Encoder, Stills, as_pixels
 from boutline.models.tokens import Records, condense, pack, record_type
 from boutline.models.views import alter, view_numbers
-from boutline.video.frames import Frame
+from boutline.video.frames import Frame, Picture
 from boutline.video.index import VideoIndex
 from boutline.video.sampling import Feed, Sample
 
@@ -73,7 +74,7 @@ class TokenEncoder(Encoder):
         step = self.backbone.step
         for clip, steps in self.clips(samples):
             frames = [sample.frame for sample in clip]
-            size = _size(stills) if stills.pictures else self.size_for(feed, frames[0])
+            size = self.size_for(feed, frames[0])
             region, first = self.region(feed, frames), len(stills.times)
             for own in (clip[at * step : (at + 1) * step] for at in steps):
                 middle_s = sum(sample.time_s for sample in own) / step
@@ -96,18 +97,23 @@ class TokenEncoder(Encoder):
             return as_pixels(stills.pictures[part], self.backbone.device)
 
         def altered(part: slice) -> Tensor:
-            sources, seeds = as_pixels(stills.view_sources[part]), stills.view_seeds[part]
-            return alter(sources, seeds, _size(stills), self.recipe.views)
+            sources, views = as_pixels(stills.view_sources[part]), self.recipe.views
+            height, width = (round(side / views.zoom[1]) for side in sources.shape[2:])
+            return alter(sources, stills.view_seeds[part], (width, height), views)
 
-        self._run(plain, len(stills.pictures), stills.rows, records[:count])
-        self._run(altered, len(stills.view_sources), stills.view_rows, records[count:])
+        self._run(plain, stills.pictures, stills.rows, records[:count])
+        self._run(altered, stills.view_sources, stills.view_rows, records[count:])
         return records
 
     def _seed(self, index: VideoIndex, view: int) -> tuple[int, int]:
         return int(index.fingerprint[:15], 16), view
 
     def _run(
-        self, pixels: Callable[[slice], Tensor], count: int, rows: list[int], records: Records
+        self,
+        pixels: Callable[[slice], Tensor],
+        pictures: list[Picture],
+        rows: list[int],
+        records: Records,
     ) -> None:
         def kept(part: slice) -> Tensor:
             whole, patches = self.backbone(pixels(part))
@@ -116,13 +122,10 @@ class TokenEncoder(Encoder):
                 whole, patches = whole.cpu(), patches.cpu()
             return condense(whole, patches, self.recipe.backbone)
 
-        if count:
-            tokens = self.backbone.engine.map(kept, count, self.backbone.frames)
+        # A file's pictures can change shape part-way.
+        runs = [len(list(alike)) for _, alike in groupby(pictures, np.shape)]
+        if runs:
+            tokens = self.backbone.engine.map(kept, runs, self.backbone.frames)
             if not tokens.sum().isfinite():
                 raise InputError("The backbone gave no finite numbers. Try --precision float32.")
             pack(tokens[np.array(rows)], records)
-
-
-def _size(stills: Stills) -> tuple[int, int]:
-    height, width, _ = stills.pictures[0].shape
-    return width, height

@@ -14,7 +14,7 @@ from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.wording import counted, length
 from boutline.models.cache import TokenCache, read_block, try_block, write_block
-from boutline.models.cores import check_in, on_cores
+from boutline.models.cores import on_cores
 from boutline.models.encoder import Encoder, Stills
 from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.reading import Block, blocks_of, count_legs, read_blocks
@@ -144,4 +144,3 @@ def _encode(encoder: Encoder, advance: Callable[[float], None], missing: Missing
             path, count = missing[block]
             write_block(path, encoder.encode(stills.pop(block)))
             advance(count)
-            check_in()

@@ -105,7 +105,6 @@ class LegReader:
                     elif left[subject][0].start_s > block.end_s:
                         watchers[subject].let_go()
                     advance(share)
-                    check_in()
             except UnreadableVideoError as error:
                 name = next(iter(parts.values())).chapter.name
                 found.failures.append(f"{name}: {error.reason}")
@@ -126,6 +125,7 @@ class LegReader:
 
         def from_cache(subject: str) -> Iterator[tuple[Block, Spans]]:
             while queues[subject] and (block := queues[subject][0]) in cached:
+                check_in()
                 records = read_block(cached[queues[subject].popleft()])
                 records = records[~records["is_view"]]
                 watchers[subject].add_records(parts[subject], records)

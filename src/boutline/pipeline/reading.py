@@ -13,6 +13,7 @@ import numpy as np
 
 from boutline.core import spans
 from boutline.core.spans import EPSILON_S, Floats, Spans
+from boutline.models.cores import check_in
 from boutline.models.encoder import Encoder
 from boutline.pipeline.footage import Part
 from boutline.video.frames import Frame, read_frames
@@ -93,6 +94,7 @@ def read_blocks(
         yield block, None
 
     for frame in read_frames(index, spans.merge(reaches_s), used if sparing else None):
+        check_in()
         while coming and coming[0][1][0] <= frame.time_s:
             block, (_, last_s) = coming.popleft()
             going[block] = Sampler(due), last_s

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
@@ -12,13 +11,14 @@ from boutline.core import spans
 from boutline.core.scores import Scores, Values, joined
 from boutline.core.spans import Ints
 from boutline.models.encoder import Stills
+from boutline.models.engine import CPU_BATCH
 from boutline.models.model import Scorer
 from boutline.models.tokens import Records, neighbors, shifted
 from boutline.pipeline.footage import Part
 from boutline.video.frames import Picture
 from boutline.video.sampling import Sample
 
-SAMPLES_AT_ONCE = 24
+BATCHES_AT_ONCE = 3
 # Frames wait undecided as they were decoded, up to 64 of 1080p. Older ones are scaled down.
 WAITING_PIXELS = 64 * 1920 * 1080
 
@@ -74,7 +74,7 @@ class Watcher:
     def _append(self, look: _Look) -> None:
         self._looks.append(look)
         self._new += 1
-        if self._new >= SAMPLES_AT_ONCE:
+        if self._new >= BATCHES_AT_ONCE * max(self._scorer.engine.batch, CPU_BATCH):
             self._work(last=False)
 
     def _work(self, *, last: bool) -> None:
@@ -126,9 +126,8 @@ class Watcher:
     def _records(self, rows: Ints | list[int]) -> Records:
         looks, encoder = [self._looks[row] for row in rows], self._scorer.encoder
         new = [(look, picture) for look in looks if (picture := self._convert(look)) is not None]
-        # A file's pictures can change shape part-way.
-        for _, alike in groupby(new, lambda pair: pair[1].shape):
-            own, pictures = zip(*alike, strict=True)
+        if new:
+            own, pictures = zip(*new, strict=True)
             stills = Stills([look.times for look in own], [*pictures], [*range(len(own))])
             for look, record in zip(own, encoder.encode(stills)[:, None], strict=True):
                 look.record, look.picture = record, None

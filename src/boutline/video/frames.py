@@ -86,12 +86,16 @@ class _Damage:
         self.key_packets = np.flatnonzero(index.keys)
         self.stretch = np.cumsum(index.keys) - 1
         self.first_bad: dict[int, int] = {}
+        self.lost_from_s: dict[int, float] = {}
         for packet in np.flatnonzero(index.corrupt):
             self.mark(int(packet))
 
     def mark(self, packet: int) -> None:
         stretch = self.stretch[packet]
         self.first_bad[stretch] = min(packet, self.first_bad.get(stretch, packet))
+        # An intact frame that is shown among lost ones would count as a bout of its own.
+        later = slice(self.first_bad[stretch], self.stretch.searchsorted(stretch, "right"))
+        self.lost_from_s[stretch] = self.index.starts_s[later].min()
 
     def spoils(self, packet: int) -> bool:
         stretch = self.stretch[packet]
@@ -100,6 +104,10 @@ class _Damage:
         leading = starts_s[packet] < starts_s[self.key_packets[stretch]]
         return bool(
             packet >= self.first_bad.get(stretch, packet + 1)
+            or (
+                not self.index.in_display_order
+                and starts_s[packet] > self.lost_from_s.get(stretch, np.inf)
+            )
             or (leading and stretch - 1 in self.first_bad)
         )
 
