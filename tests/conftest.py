@@ -1,8 +1,11 @@
+import os
+import shutil
 import sys
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import boutline
 import camera_files
@@ -133,6 +136,16 @@ def tuning_recipe(classifiers, tmp_path_factory):
     path = tmp_path_factory.mktemp("recipe") / "tuning.toml"
     path.write_text(SMALL_TUNING.format(backbone=classifiers["vit"]), encoding="utf-8")
     return path
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        assert not os.environ.get("CI"), "CI must have Chromium"
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -1,10 +1,7 @@
 """The report, in a real browser."""
 
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import boutline
 import scenes
@@ -19,15 +16,6 @@ from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.scores import Scores
 
 MARKUP = '</script><img src=x onerror="window.ran=1">'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -207,7 +207,7 @@ def test_a_stream_is_surveyed_as_the_whole_would_be(pieces, every_s, reach, smoo
     records["time_s"], records["span_s"] = starts_s + 0.5, starts_s[:, None] + [0, 1]
     records["number"], scorer = numbers.repeat(lengths), Averaging(reach)
     surveyor = Surveyor(Survey(every_s, 2), FEED, BoutRule((Cut(smoothing_s=smoothing_s),)), 1)
-    watcher = Watcher(scorer, surveyor, (-np.inf, np.inf))
+    watcher = Watcher(SimpleNamespace(scorer=scorer, familiar=None), surveyor, (-np.inf, np.inf))
     watcher.add_records(SimpleNamespace(offset_s=0), records)
     streamed = joined(watcher.finish())
 

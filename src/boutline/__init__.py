@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from boutline.pipeline.overlay import Overlay, overlay
     from boutline.pipeline.predict import Prediction, predict
     from boutline.pipeline.protocols import Benchmark
+    from boutline.pipeline.review import review
+    from boutline.pipeline.review_results import Review
     from boutline.pipeline.run import Run, run
     from boutline.pipeline.scan import scan
     from boutline.pipeline.summarize import Summary, summarize
@@ -35,6 +37,7 @@ __all__ = [
     "Machine",
     "Overlay",
     "Prediction",
+    "Review",
     "Run",
     "Summary",
     "Tracking",
@@ -50,6 +53,7 @@ __all__ = [
     "overlay",
     "predict",
     "read_scores",
+    "review",
     "run",
     "scan",
     "summarize",
@@ -70,6 +74,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Machine": "core.machine",
     "Prediction": "pipeline.predict",
+    "Review": "pipeline.review_results",
     "Run": "pipeline.run",
     "Training": "pipeline.train",
     "read_scores": "formats.scores_file",

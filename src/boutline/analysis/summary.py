@@ -16,6 +16,9 @@ from boutline.core.recording import Recording
 from boutline.core.spans import Flags, Floats, Ints
 from boutline.core.tracks import Key
 
+# The column of a model's summary that says who has seen each row's bouts.
+STATUS, MODEL_ONLY, PARTLY_REVIEWED = "review_status", "model only", "partly reviewed"
+
 
 @dataclass(frozen=True)
 class Course:

@@ -13,6 +13,7 @@ import typer
 import boutline
 from boutline.cli import label_options as c
 from boutline.cli import options as o
+from boutline.cli import review_options as r
 from boutline.core.adaptation import DEFAULT_ADAPTATION
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
@@ -211,6 +212,32 @@ def predict(
         machine=Machine(device, precision, cache, cores=cores), quiet=quiet,
     )  # fmt: skip
     _finish(result.failures)
+
+
+@app.command()
+def review(
+    source: r.Source,
+    out: r.Out = None,
+    port: r.Port = 0,
+    ethogram: r.Ethogram = None,
+    update: r.Update = False,
+    by: r.By = None,
+    within: r.Within = None,
+    new_audit: r.NewAudit = False,
+    seed: r.Seed = None,
+    export_audit: r.ExportAudit = None,
+    windows: r.Windows = 60,
+    import_audit: r.ImportAudit = None,
+    backbone: r.Backbone = None,
+    device: o.Device = "auto",
+    quiet: o.Quiet = False,
+) -> None:
+    """Check and correct bouts in a browser, score new footage, and audit the numbers."""
+    boutline.review(
+        source, out, port=port, ethogram=ethogram, by=by, within=within, new_audit=new_audit,
+        seed=seed, export_audit=export_audit, windows=windows, import_audit=import_audit or (),
+        update=update, backbone=backbone, machine=Machine(device), quiet=quiet,
+    )  # fmt: skip
 
 
 @app.command()

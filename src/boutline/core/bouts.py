@@ -12,6 +12,8 @@ from boutline.core.tracks import title
 # Seconds from the first frame; seconds as a player shows them, which may begin with the sound; or
 # frame numbers from 0.
 Clock = Literal["video", "player", "frames"]
+# In the `source` column of the rows that a review wrote.
+REVIEWED = "reviewed"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Label:
     part_of: str = ""
     file_starts_s: float = 0.0
     others: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def reviewed(self) -> bool:
+        """Whether a review wrote it."""
+        cells = self.others.items()
+        return any((a.casefold(), b.casefold()) == ("source", REVIEWED) for a, b in cells)
 
     def at_rate(self, fps: float) -> "Label":
         """Return a row that counts frames in seconds."""

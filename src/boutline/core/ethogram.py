@@ -9,6 +9,7 @@ Kind = Literal["state", "point"]
 
 OBSERVED = "observed"
 NOTHING = "(none)"
+MOST_BEHAVIORS = 200
 # A smaller share of time without a state is slack between bouts, not a class of its own.
 LEAST_NONE = 0.01
 

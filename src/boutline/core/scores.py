@@ -12,6 +12,7 @@ from boutline.core.spans import Flags, Spans
 Values = NDArray[np.float32]
 # The column of a scores table that holds `Scores.computed`.
 COMPUTED = "computed"
+COLUMN_NAMES = ("recording", "time_s", "subject", COMPUTED)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,11 +13,13 @@ from boutline.core.errors import InputError
 from boutline.core.ethogram import NOTHING, Ethogram
 from boutline.core.recipe import Recipe
 from boutline.core.scores import Values
-from boutline.core.spans import Ints
+from boutline.core.spans import Floats, Ints
 from boutline.models.classes import Classes
 from boutline.models.encoder import Encoder, Stills
 from boutline.models.tokens import TIME_FIELDS, Records
 from boutline.video.frames import Picture
+
+THUMBNAIL = 6
 
 
 class Judge(Encoder, ABC):
@@ -30,7 +33,8 @@ class Judge(Encoder, ABC):
         self.classes = Classes(ethogram, exhaustive=exhaustive, lone_rival=True)
         self.behaviors = len(ethogram.names)
         self.labels = ethogram.names + [NOTHING] * (self.classes.count - 1 in self.classes.rivals)
-        self.record_type = np.dtype([*TIME_FIELDS, ("scores", "<f4", (len(ethogram.names),))])
+        fields = ("scores", "<f4", (self.behaviors,)), ("look", "<f4", (3 * THUMBNAIL**2,))
+        self.record_type = np.dtype([*TIME_FIELDS, *fields])
 
     @property
     def encoder(self) -> Self:
@@ -49,6 +53,7 @@ class Judge(Encoder, ABC):
         records = super().encode(stills)
         if len(records):
             records["scores"] = self.judge(stills.pictures).numpy()
+            records["look"] = thumbnails(stills.pictures)
         return records
 
     def padded(self, outputs: Tensor) -> Tensor:
@@ -68,3 +73,14 @@ class Judge(Encoder, ABC):
     def glance(self, records: Records) -> Values:
         """A frame that is judged alone needs no guess."""
         return np.asarray(records["scores"])
+
+    def appearance(self, records: Records) -> Floats:
+        """Return what each record's picture looks like."""
+        return np.asarray(records["look"], np.float64)
+
+
+def thumbnails(pictures: Sequence[Picture]) -> Floats:
+    """Return the layout and colors of each picture, or of each clip's middle one."""
+    middles = (one[len(one) // 2] if one.ndim > 3 else one for one in pictures)
+    small = [Image.fromarray(one).resize((THUMBNAIL,) * 2, Image.Resampling.BOX) for one in middles]
+    return np.array(small, np.float64).reshape(len(pictures), -1) / np.float64(255)

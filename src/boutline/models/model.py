@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load
@@ -22,6 +23,7 @@ from boutline.models.classes import Classes
 from boutline.models.classifier import CLASSIFIER_FILES, Classifier
 from boutline.models.clip_classifier import ClipClassifier, video_backbone
 from boutline.models.clip_encoder import encoder_for
+from boutline.models.familiarity import APPEARANCE_FILE, Familiar
 from boutline.models.head import Head
 from boutline.models.probe import HEAD_FILE, Probe
 from boutline.models.weights import Source, find_weights
@@ -29,7 +31,7 @@ from boutline.models.weights import Source, find_weights
 MODEL_FORMAT = 1
 FINGERPRINT_LENGTH = 16
 CARD = "model.json"
-MODEL_FILES = (CARD, HEAD_FILE, *CLASSIFIER_FILES)
+MODEL_FILES = (CARD, HEAD_FILE, APPEARANCE_FILE, *CLASSIFIER_FILES)
 
 Scorer = Probe | Classifier | ClipClassifier
 
@@ -55,6 +57,7 @@ class Card(BaseModel):
     verdicts: dict[str, Verdict]
     made: dict[str, str]
     trained_on: list[str] | None
+    familiar_within: float | None = None
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,15 @@ class Model:
 
     card: Card
     scorer: Scorer
+    familiar: Familiar | None = None
 
 
 def save_model(model: Model, folder: Path) -> None:
     """Write the card and the weights."""
     (folder / CARD).write_text(model.card.model_dump_json(indent=2), encoding="utf-8")
     model.scorer.save(folder)
+    if model.familiar:
+        np.save(folder / APPEARANCE_FILE, model.familiar.looks.astype(np.float16))
 
 
 def find_model(folder: Path) -> Path | None:
@@ -90,7 +96,16 @@ def read_card(folder: Path) -> Card:
 
 def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> Model:
     """Read a model folder. `backbone` says where its frozen backbone is now."""
-    card = read_card(folder)
+    card, familiar = read_card(folder), None
+    if card.familiar_within is not None:
+        with _blaming(folder):
+            familiar = Familiar(
+                np.load(folder / APPEARANCE_FILE).astype(float), card.familiar_within
+            )
+    return Model(card, _load_scorer(folder, card, machine, backbone), familiar)
+
+
+def _load_scorer(folder: Path, card: Card, machine: Machine, backbone: str | None) -> Scorer:
     recipe, source, exhaustive = card.recipe, card.backbone, card.rule.exhaustive
     if isinstance(recipe, TuningRecipe):
         if backbone:
@@ -99,7 +114,7 @@ def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> M
             for name in CLASSIFIER_FILES:
                 (folder / name).stat()
         own = find_weights(str(folder))
-        return Model(card, Classifier(own, card.ethogram, recipe, machine, exhaustive=exhaustive))
+        return Classifier(own, card.ethogram, recipe, machine, exhaustive=exhaustive)
 
     weights = find_weights(backbone) if backbone else find_weights(source.name, source.revision)
     if weights.source.fingerprint != source.fingerprint:
@@ -112,19 +127,27 @@ def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> M
         judge = ClipClassifier(frozen, card.ethogram, recipe, exhaustive=exhaustive)
         with _blaming(folder):
             judge.head.load_state_dict(load((folder / HEAD_FILE).read_bytes()))
-        return Model(card, judge)
+        return judge
     network = open_backbone(weights, recipe.backbone.skip_last_blocks, machine)
     with _blaming(folder):
         head = Head(network.width, Classes(card.ethogram, exhaustive=exhaustive), recipe)
         head.load_state_dict(load((folder / HEAD_FILE).read_bytes()))
-    return Model(card, Probe(encoder_for(network, recipe), head.eval()))
+    return Probe(encoder_for(network, recipe), head.eval())
 
 
 @contextmanager
 def _blaming(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, TypeError, KeyError, RuntimeError, SafetensorError) as error:
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        TypeError,
+        KeyError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
         cause = error.errors()[0]["loc"] if isinstance(error, ValidationError) else error
         raise InputError(
             f"The model in {folder} is damaged or incomplete ({cause}). Copy the whole folder "

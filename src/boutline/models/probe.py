@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import save
 
 from boutline.core.scores import Values
-from boutline.core.spans import Ints
+from boutline.core.spans import Floats, Ints
 from boutline.models.engine import Engine
 from boutline.models.head import Head
 from boutline.models.motion import measure_change
@@ -52,6 +53,11 @@ class Probe:
         """Guess each record's scores without its neighbors."""
         head = self.head
         return head.guess(head.classes.evidence(head.look(unpack(records)))).numpy()
+
+    def appearance(self, records: Records) -> Floats:
+        """Return the direction of each record's token for the whole picture."""
+        whole = records["tokens"][:, 0].astype(np.float64)
+        return np.asarray(whole / np.linalg.norm(whole, axis=1, keepdims=True).clip(min=1))
 
     def save(self, folder: Path) -> None:
         """Write the head's weights. The backbone is named in the model's card, not copied."""

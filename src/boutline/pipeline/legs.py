@@ -46,6 +46,7 @@ class Found:
     name: str
     subjects: Subjects
     scores: dict[str, list[Scores]] = field(default_factory=dict)
+    distances: dict[str, list[float]] = field(default_factory=dict)
     readable: dict[tuple[str, int], list[Spans]] = field(default_factory=lambda: defaultdict(list))
     failures: list[str] = field(default_factory=list)
 
@@ -56,7 +57,7 @@ class LegReader:
     def __init__(self, model: Model, machine: Machine, dense: bool) -> None:
         card, self._scorer, self._encoder = model.card, model.scorer, model.scorer.encoder
         self._cache, self._cores, self._dense = TokenCache(machine), machine.threads, dense
-        self._surveyor = None
+        self._model, self._surveyor = model, None
         if card.survey and not dense:
             stride_s = card.recipe.frames.stride_s
             self._surveyor = Surveyor(card.survey, card.ethogram, card.rule, stride_s)
@@ -92,7 +93,8 @@ class LegReader:
         for blocks in leg.chapters:
             for block, subject in blocks.items():
                 left[subject].append(block)
-        watchers = {s: Watcher(self._scorer, self._surveyor, leg.own_s) for s in left}
+        watchers = {s: Watcher(self._model, self._surveyor, leg.own_s) for s in left}
+        found.distances = {subject: watcher.distances for subject, watcher in watchers.items()}
         share = leg.work / max(sum(map(len, leg.chapters)), 1)
         for chapter, blocks in enumerate(leg.chapters):
             parts = {subject: leg.subjects[subject][chapter] for subject in blocks.values()}

@@ -7,19 +7,18 @@ import numpy as np
 
 from boutline.analysis.survey_fitting import SurveyFitter
 from boutline.core.errors import InputError
-from boutline.core.ethogram import OBSERVED
+from boutline.core.ethogram import MOST_BEHAVIORS, OBSERVED
 from boutline.core.files import Location
 from boutline.core.machine import Machine
 from boutline.core.recipe import CLASSIFIER_RECIPE, TuningRecipe
 from boutline.core.recording import name_key
 from boutline.core.rule import fixed_rule
-from boutline.core.scores import Scores
+from boutline.core.scores import COLUMN_NAMES, Scores
 from boutline.core.wording import some
 from boutline.formats.settings import read_recipe
 from boutline.models.classifier import Classifier, ethogram_of
 from boutline.models.model import CARD, Card, Model, find_model, load_model, read_card
 from boutline.models.weights import HUB_NAME, find_weights
-from boutline.pipeline.placing import COLUMN_NAMES, MOST_BEHAVIORS
 
 
 def open_model(

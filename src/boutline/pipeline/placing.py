@@ -10,18 +10,16 @@ import numpy as np
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.errors import InputError
-from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
+from boutline.core.ethogram import MOST_BEHAVIORS, OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.gopro import video_name
 from boutline.core.labelling import PAST_END_S, gather, unify_spelling
+from boutline.core.overruling import overruled
 from boutline.core.recording import Recording
-from boutline.core.scores import COMPUTED
+from boutline.core.scores import COLUMN_NAMES
 from boutline.core.spans import Spans
 from boutline.core.wording import counted, some
 from boutline.pipeline.footage import Part, Problems
 from boutline.pipeline.naming import Names
-
-MOST_BEHAVIORS = 200
-COLUMN_NAMES = ("recording", "time_s", "subject", COMPUTED)
 
 # A label, and the chapter from whose start its times count, if it names one.
 Row = tuple[Label, int | None]
@@ -81,7 +79,27 @@ def place(
     refusals: list[str],
     problems: Problems,
 ) -> list[Label]:
-    """Count times from the recording's start. Rows in footage that is lost are dropped."""
+    """Count times from the recording's start. Rows in footage that is lost are dropped.
+
+    A review adds to the time that other labels watched, and within its own it overrules them.
+    """
+    review, others = ([row for row in rows if row[0].reviewed is own] for own in (True, False))
+    if not others or not any(label.behavior == OBSERVED for label, _ in review):
+        return _placed(rows, recording, parts, refusals, problems)
+    placed = _placed(others, recording, parts, refusals, problems)
+    if placed and not any(label.behavior == OBSERVED for label in placed):
+        gather_or_refuse(placed, (), recording.name, parts[-1].end_s, refusals)
+        placed.append(Label(recording.name, OBSERVED, 0, parts[-1].end_s, placed[0].place))
+    return overruled(placed, _placed(review, recording, parts, refusals, problems))
+
+
+def _placed(
+    rows: Sequence[Row],
+    recording: Recording,
+    parts: Sequence[Extent],
+    refusals: list[str],
+    problems: Problems,
+) -> list[Label]:
     open_ended = parts[-1].open_ended
     whole = len(parts) == len(recording.chapters) and not open_ended
     placed = []

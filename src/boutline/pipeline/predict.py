@@ -1,6 +1,7 @@
 """`predict`: scores, bouts, a summary and a report for any footage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,27 +10,30 @@ import pandas as pd
 from boutline.analysis.cutting import cut_bouts
 from boutline.analysis.report.page import Report
 from boutline.analysis.report.timelines import Timeline
-from boutline.analysis.summary import as_records, summarize
+from boutline.analysis.summary import MODEL_ONLY, STATUS, as_records, summarize
 from boutline.core import spans
 from boutline.core.errors import InputError
 from boutline.core.files import Location
 from boutline.core.machine import Machine
-from boutline.core.recording import Recording
 from boutline.core.rule import describe_rule
 from boutline.core.survey import describe_survey
-from boutline.core.tracks import Key
-from boutline.core.wording import counted, length
+from boutline.core.tracks import Key, title
+from boutline.core.wording import counted, length, some
 from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.scores_file import read_scores
+from boutline.formats.sources import SOURCES_FILE, Sources, write_sources
 from boutline.formats.table import write_table
 from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, read_card
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
+from boutline.pipeline.review_results import has_review, update_results
 from boutline.pipeline.scoring import Scored, score_footage
 from boutline.pipeline.subjects import Tracks
+from boutline.reviewing.desk import Desk, check_same_footage, lock_of
+from boutline.reviewing.journal import REVIEW_FOLDER
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ def predict(
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     folder = prediction_folder(Path(out))
     recordings = with_starts(find_recordings(Path(footage), problems.progress))
+    check_same_footage(folder.path, recordings)
     boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
     loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
     beside = folder.path / "model"
@@ -76,19 +81,22 @@ def predict(
         and read_card(beside) != loaded.card
     ):
         raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
+    named = {"model": model, "backbone": backbone, "recipe": recipe, "tracks": tracks}
+    given = {name: str(one) for name, one in named.items() if one}
+    sources = Sources(recordings=recordings).model_copy(update=given)
     return predict_with(
-        loaded, recordings, boxes, None, folder, machine, problems, scores_table, dense
+        loaded, sources, boxes, None, folder, machine, problems, scores_table, dense
     )
 
 
 def prediction_folder(path: Path) -> OutputFolder:
     """Check that predictions can be written there."""
-    return OutputFolder(path, "predictions", (*RESULT_FILES, "scores.csv"))
+    return OutputFolder(path, "predictions", (*RESULT_FILES, "scores.csv", SOURCES_FILE))
 
 
 def predict_with(
     model: Model,
-    recordings: Sequence[Recording],
+    sources: Sources,
     tracks: Tracks | None,
     tested: Report | None,
     folder: OutputFolder,
@@ -98,7 +106,7 @@ def predict_with(
     dense: bool,
 ) -> Prediction:
     """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
-    card = model.card
+    card, recordings = model.card, sources.recordings
     labels = {each.key: each.truth for each in tested.held_out} if tested else {}
     scored = score_footage(recordings, tracks, model, machine, problems, dense=dense)
     card = with_background(card, (one.scores for one in scored.values()))
@@ -106,6 +114,13 @@ def predict_with(
     scores = {name: one.scores for name, one in scored.items()}
     bouts = with_clock_times(bout_frame(found, scores, card.ethogram.names), recordings)
     summary = summarize(as_records(recordings, found), card.ethogram)
+    summary[STATUS] = MODEL_ONLY
+    if unfamiliar := [key for key, one in scored.items() if one.unfamiliar]:
+        problems.note(
+            f"{len(unfamiliar):,} of {counted(len(scored), 'track' if tracks else 'recording')} "
+            f"({some(map(title, unfamiliar), 8)}) look unlike the training footage, so the "
+            "held-out figures may not hold there. `boutline review` offers them first."
+        )
 
     observed_s = sum(spans.total(each.observed) for each in found.values())
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
@@ -140,10 +155,17 @@ def predict_with(
             held_out=tested.held_out,
             method={**report.method, "Validation": tested.method["Validation"]},
         )
-    with folder.writing() as scratch:
+    reviewed = (folder.path / REVIEW_FOLDER).is_dir()
+    with lock_of(folder.path) if reviewed else nullcontext(), folder.writing() as scratch:
+        flagged = sources.model_copy(update={"unfamiliar": unfamiliar})
+        write_sources(flagged, scratch / SOURCES_FILE, folder.path)
         write_results(scratch, bouts, summary, report)
         if scores_table:
             write_table(read_scores(scratch), scratch / "scores.csv")
+    if has_review(folder.path):
+        corrected = update_results(Desk(folder.path)).summary
+        summary = summary if corrected is None else corrected
+        problems.progress.say("The folder's review is kept, and laid over the new predictions.")
     problems.progress.say(f"{lead}\nReport: {folder.path / 'report.html'}")
     return Prediction(folder.path, bouts, summary, [*report.failures], [*report.notes])
 

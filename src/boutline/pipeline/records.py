@@ -131,8 +131,9 @@ def _timeline(
     """Find the lengths of a recording's files, opening them only if nothing else will do."""
     if extents := _scanned(recording):
         return extents, spans.as_spans([0, extents[-1].end_s])
+    others = [label for label, _ in rows if not label.reviewed]
     whole = all(chapter is None and math.isfinite(label.end_s) for label, chapter in rows)
-    if whole and any(label.behavior == OBSERVED for label, _ in rows):
+    if whole and any(label.behavior == OBSERVED for label in others or [r for r, _ in rows]):
         return _unknown()[0] * len(recording.chapters), ALL_TIME
     parts = index_parts(recording, problems)
     return extents_of(parts), spans.union(*(part.index.filmed + part.offset_s for part in parts))

@@ -8,12 +8,14 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.formats.output_folder import read_manifest
 from boutline.formats.settings import read_recipe
+from boutline.formats.sources import Sources
 from boutline.pipeline.evaluate import Evaluation, evaluate_material, evaluation_folder
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.learning import prepare
 from boutline.pipeline.predict import Prediction, predict_with, prediction_folder
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.train import model_folder, train_material
+from boutline.reviewing.desk import check_same_footage
 from boutline.training.checkpoints import FOLDS, MODEL, clear_checkpoints
 
 
@@ -66,6 +68,7 @@ def run(
         problems,
         to_evaluate=True,
     )
+    check_same_footage(out, material.study.recordings)
     evaluation, tested = evaluate_material(material, evaluations)
     problems.progress.say(f"Evaluation: {evaluations.path / 'report.html'}")
     if read_manifest(out):
@@ -73,8 +76,11 @@ def run(
     model = train_material(material, models, evaluation.verdicts)
     study = material.study
     del material  # The labelled tokens need not stay in memory while the rest is predicted.
+    sources = Sources(
+        recordings=study.recordings, model=str(models.path), tracks=str(tracks) if tracks else None
+    )
     prediction = predict_with(
-        model, study.recordings, study.tracks, tested, predictions, machine, problems, scores_table,
+        model, sources, study.tracks, tested, predictions, machine, problems, scores_table,
         dense,
     )  # fmt: skip
     clear_checkpoints(out, FOLDS, MODEL)

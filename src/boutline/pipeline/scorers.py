@@ -45,7 +45,7 @@ def told_apart(by_file: Mapping[Path, Sequence[Label]]) -> list[Label]:
     for path, own in by_file.items() if len(by_file) > 1 else ():
         for row in own:
             video = name_key(PurePosixPath(row.recording.replace("\\", "/")).stem)
-            if (behavior := behavior_key(row.behavior)) != OBSERVED:
+            if (behavior := behavior_key(row.behavior)) != OBSERVED and not row.reviewed:
                 bouts[video, name_key(row.subject), behavior].append((path, row))
     rivals = {path for own in bouts.values() for path in _disagreeing(own)}
     stems = Counter(path.stem for path in rivals)

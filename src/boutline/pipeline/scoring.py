@@ -28,6 +28,7 @@ class Scored:
     scores: Scores
     duration_s: float
     fingerprints: list[str]
+    unfamiliar: bool
 
 
 def score_footage(
@@ -65,11 +66,11 @@ def score_footage(
         closing(on_cores(partial(reader.read, advance), legs(), machine.threads)) as results,
     ):
         for _, found in groupby(results, lambda one: one.name):
-            scored.update(_gathered(list(found), problems))
+            scored.update(_gathered(list(found), model, problems))
     return scored
 
 
-def _gathered(legs: list[Found], problems: Problems) -> dict[Key, Scored]:
+def _gathered(legs: list[Found], model: Model, problems: Problems) -> dict[Key, Scored]:
     scored = {}
     for failure in (failure for leg in legs for failure in leg.failures):
         problems.fail(failure)
@@ -80,5 +81,9 @@ def _gathered(legs: list[Found], problems: Problems) -> dict[Key, Scored]:
                 problems.compare(part, spans.union(*read))
                 fingerprints.append(part.index.fingerprint)
         if pieces := [one for leg in legs for one in leg.scores.get(subject, ())]:
-            scored[legs[0].name, subject] = Scored(joined(pieces), parts[-1].end_s, fingerprints)
+            far = [one for leg in legs for one in leg.distances.get(subject, ())]
+            odd = bool(model.familiar and far and np.median(far) > model.familiar.limit)
+            scored[legs[0].name, subject] = Scored(
+                joined(pieces), parts[-1].end_s, fingerprints, odd
+            )
     return scored

@@ -33,8 +33,12 @@ from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.placing import check_behaviors
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import read_records, with_recordings
+from boutline.pipeline.review_results import audit_results, has_review, update_results
+from boutline.reviewing.desk import Desk
+from boutline.reviewing.predictions import has_predictions
+from boutline.reviewing.tables import CORRECTED_FILE
 
-TABLES = ("summary", "pooled", "each_bout", "transitions", "bins")
+TABLES = ("summary", "pooled", "each_bout", "transitions", "bins", "audited")
 MOST_BIN_ROWS = 500_000
 
 
@@ -47,6 +51,7 @@ class Summary:
     each_bout: pd.DataFrame
     transitions: pd.DataFrame
     bins: pd.DataFrame | None
+    audited: pd.DataFrame | None
     methods: str
     failures: list[str]
     notes: list[str]
@@ -65,16 +70,28 @@ def summarize(
     """Write counts, rates, durations, intervals and time budgets to the folder `out`.
 
     `footage` gives the recordings' lengths, groups and columns. `by` names columns to pool by.
+    A folder of predictions gives its bouts as reviewed, its footage, and any audit.
     """
     names = [*(f"{name}.csv" for name in TABLES), *FIGURE_FILES, "report.html", "methods.txt"]
     folder, problems = OutputFolder(Path(out), "a summary", names), Problems(Progress(quiet=quiet))
     declared = read_ethogram(Path(ethogram)) if ethogram else None
     known = find_recordings(Path(footage), problems.progress) if footage else None
-    rows = unify_spelling(read_labels(as_paths(labels), known, problems), declared)
+    paths, checked, by = as_paths(labels), None, [by] if isinstance(by, str) else by
+    if len(paths) == 1 and has_predictions(paths[0]):
+        desk = Desk(paths[0])
+        known, declared = (
+            known or [*desk.recordings.values()],
+            declared or desk.predictions.ethogram,
+        )
+        paths = [desk.folder / "bouts.csv"]
+        if has_review(desk.folder):
+            update_results(desk)
+            paths, checked = [desk.folder / CORRECTED_FILE], audit_results(desk, by)
+    rows = unify_spelling(read_labels(paths, known, problems), declared)
     rows, recordings = with_recordings(rows, known and with_starts(known), problems)
     found = declared or Ethogram(infer_behaviors(rows), exclusive=False)
     check_behaviors(found.behaviors, rows, problems)
-    records = read_records(rows, found.behaviors, recordings, problems, have_footage=bool(footage))
+    records = read_records(rows, found.behaviors, recordings, problems, have_footage=bool(known))
     endless = sorted(
         {r.recording.name for r in records if math.isinf(spans.total(r.bouts.observed))}
     )
@@ -90,14 +107,16 @@ def summarize(
     watched = [record for record in records if len(record.bouts.observed)]
     if not watched:
         raise InputError(f'No time was watched. Give the "{OBSERVED}" rows a length.')
-    pooled = pool(_strata(watched, [by] if isinstance(by, str) else by, problems), found)
+    pooled = pool(_strata(watched, by, problems), found)
     result = Summary(
         tables.summarize(records, found),
         pooled,
         with_clock_times(tables.list_bouts(records, found), recordings),
         tables.count_transitions(records, found),
         tables.summarize_bins(records, found, bin_s) if bin_s else None,
-        _methods(watched, bin_s, by_hour=HOUR in set(pooled["by"])),
+        checked.table if checked else None,
+        _methods(watched, bin_s, by_hour=HOUR in set(pooled["by"]))
+        + (f" {checked.method}" if checked else ""),
         problems.failures,
         problems.notes,
     )
@@ -112,7 +131,13 @@ def summarize(
         for name, content in figures.items():
             (scratch / name).write_bytes(content)
         page = render_summary(
-            pooled, result.transitions, figures, result.methods, result.notes, result.failures
+            pooled,
+            result.transitions,
+            figures,
+            result.methods,
+            checked,
+            result.notes,
+            result.failures,
         )
         (scratch / "report.html").write_text(page, encoding="utf-8")
         (scratch / "methods.txt").write_text(f"{result.methods}\n", encoding="utf-8")

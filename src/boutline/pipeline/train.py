@@ -13,6 +13,7 @@ from boutline.core.verdict import Verdict
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_recipe
 from boutline.models.model import FINGERPRINT_LENGTH, MODEL_FILES, Card, Model, save_model
+from boutline.pipeline.familiarity import fit_familiar
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.learning import Material, prepare
 from boutline.pipeline.losses import LOSS_FILES, loss_files
@@ -83,6 +84,7 @@ def train_material(
     """Do the work of `train` on samples that are ready."""
     learner = material.learner
     scorer, rule, survey = learner.train()
+    familiar = fit_familiar(material, scorer)
     parts = (part for each in material.study.labelled for part in each.parts)
     card = Card(
         ethogram=material.study.ethogram,
@@ -94,8 +96,9 @@ def train_material(
         verdicts=dict(verdicts),
         made=material.provenance(),
         trained_on=sorted({part.index.fingerprint[:FINGERPRINT_LENGTH] for part in parts}),
+        familiar_within=familiar.limit if familiar else None,
     )
-    model = Model(card, scorer)
+    model = Model(card, scorer, familiar)
     with folder.writing() as scratch:
         save_model(model, scratch)
         write_files(scratch, loss_files(learner.take_losses()))

@@ -12,7 +12,7 @@ from boutline.core.scores import Scores, Values, joined
 from boutline.core.spans import Ints
 from boutline.models.encoder import Stills
 from boutline.models.engine import CPU_BATCH
-from boutline.models.model import Scorer
+from boutline.models.model import Model
 from boutline.models.tokens import Records, neighbors, shifted
 from boutline.pipeline.footage import Part
 from boutline.video.frames import Picture
@@ -35,12 +35,14 @@ class _Look:
 
 
 class Watcher:
-    """Scores the samples that start in `own_s`. Those around them are only context."""
+    """Scores the samples that start in `own_s`. Those around them are only context.
 
-    def __init__(
-        self, scorer: Scorer, surveyor: Surveyor | None, own_s: tuple[float, float]
-    ) -> None:
-        self._scorer, self._surveyor, self._own_s = scorer, surveyor, own_s
+    `distances` say how far some of its frames are from the model's training footage.
+    """
+
+    def __init__(self, model: Model, surveyor: Surveyor | None, own_s: tuple[float, float]) -> None:
+        self._scorer, self._surveyor, self._own_s = model.scorer, surveyor, own_s
+        self._familiar, self.distances = model.familiar, list[float]()
         self._looks: list[_Look] = []
         self._waiting: deque[_Look] = deque()
         self._scored: list[Scores] = []
@@ -107,6 +109,10 @@ class Watcher:
             self._compute(rows[computed[rows]], neighbors(spans_s, reach), values)
             seen = spans.merge(spans_s[rows])
             self._scored.append(Scores(times_s[rows], values[rows], seen, computed[rows]))
+            looked = [row for row in rows.tolist() if self._looks[row].record is not None]
+            if self._familiar and looked:
+                looks = self._scorer.appearance(self._records(looked[:: len(looked) // 3 + 1]))
+                self.distances += self._familiar.distances(looks).tolist()
         for look in self._looks[: max(ready - reach, 0)]:
             look.source = look.picture = None
         self._waiting = deque(look for look in self._waiting if look.source)

@@ -10,8 +10,10 @@ import pandas as pd
 from boutline.analysis.metrics import Metrics
 from boutline.analysis.report.scatter import count_plots
 from boutline.analysis.report.timelines import Timeline, timeline_data
+from boutline.analysis.summary import MODEL_ONLY, PARTLY_REVIEWED, STATUS
 from boutline.analysis.tally import Compared, HeldOut
 from boutline.core import spans
+from boutline.core.bouts import REVIEWED
 from boutline.core.ethogram import Ethogram
 from boutline.core.verdict import Verdict
 from boutline.core.wording import counted, length
@@ -19,6 +21,8 @@ from boutline.core.wording import counted, length
 # Told apart with every common kind of color blindness (Okabe and Ito), then repeated.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b98000", "#3c9bd0", "#6b5b95")
 MOST_ROWS = 300
+# Around the part of a report that a review replaces. No escaped name can spell them.
+OPENS, CLOSES = "<!-- totals -->", "<!-- end of totals -->"
 
 OVERALL = {
     "clip_top1": ("Top-1 accuracy, by clip", "always the commonest answer"),
@@ -54,6 +58,24 @@ class Report:
     paired: pd.DataFrame | None = None
 
 
+@dataclass(frozen=True)
+class Checked:
+    """An audit's table, its paragraph of method, and the precision that it aims at."""
+
+    table: pd.DataFrame
+    method: str
+    within_percent: float
+
+
+def with_totals(
+    page: str, summary: pd.DataFrame, ethogram: Ethogram, checked: Checked | None
+) -> str:
+    """Put a review's numbers into a page of predictions."""
+    values = {"totals": _totals(summary), "ethogram": ethogram, "checked": checked}
+    section = _fill("totals.html", "", (), (), most_rows=MOST_ROWS, **values)
+    return f"{page.partition(OPENS)[0]}{OPENS}{section}{CLOSES}{page.partition(CLOSES)[2]}"
+
+
 def render(report: Report) -> str:
     """Return the page of some predictions or of an evaluation."""
     return _fill(
@@ -65,6 +87,10 @@ def render(report: Report) -> str:
         overall_names=OVERALL,
         figures=_embedded(report.figures),
         totals=None if report.summary is None else _totals(report.summary),
+        ethogram=report.ethogram,
+        checked=None,
+        opens=OPENS,
+        closes=CLOSES,
         **_two_sided(("scored", "predicted"), report.ethogram, report.timelines, report.held_out),
     )
 
@@ -102,6 +128,7 @@ def render_summary(
     transitions: pd.DataFrame,
     figures: Mapping[str, bytes],
     methods: str,
+    checked: Checked | None,
     notes: Sequence[str],
     failures: Sequence[str],
 ) -> str:
@@ -116,6 +143,7 @@ def render_summary(
         transitions=transitions.groupby(["from", "to"])["count"].sum().unstack(fill_value=0),
         figures=_embedded(figures),
         methods=methods,
+        checked=checked,
     )
 
 
@@ -197,6 +225,13 @@ def _two_sided(
     }
 
 
-def _totals(summary: pd.DataFrame) -> dict[str, dict[str, float]]:
-    sums = summary.groupby("behavior")[["observed_s", "bouts", "total_s"]].sum()
-    return {str(name): {str(k): float(v) for k, v in row.items()} for name, row in sums.iterrows()}
+def _totals(summary: pd.DataFrame) -> dict[str, dict[str, object]]:
+    totals = {}
+    for name, rows in summary.groupby("behavior"):
+        states = set(rows[STATUS][(rows["bouts"] > 0) | (rows[STATUS] != MODEL_ONLY)])
+        mixed = PARTLY_REVIEWED if states - {MODEL_ONLY} else MODEL_ONLY
+        sums: dict[str, object] = {
+            k: float(rows[k].sum()) for k in ("observed_s", "bouts", "total_s")
+        }
+        totals[str(name)] = sums | {"status": REVIEWED if states == {REVIEWED} else mixed}
+    return totals

@@ -21,8 +21,13 @@ ONE_CHOICE, SEVERAL_CHOICES = 0, 1
 KEYS = "abcdefghijklmnopqrstuvwxyz0123456789"
 
 
-def write_boris_project(playlists: Playlists, points: Collection[str], path: Path) -> None:
-    """Each recording is an observation. Videos are named by their path from the project."""
+def write_boris_project(
+    playlists: Playlists, points: Collection[str], path: Path, also: Collection[str] = ()
+) -> None:
+    """Each recording is an observation. Videos are named by their path from the project.
+
+    `also` are behaviors for its ethogram that may have no event.
+    """
     now = datetime.now().isoformat(timespec="seconds")
     rows = [row for files in playlists.values() for file in files for row in file.rows]
     sets = _modifier_sets(rows)
@@ -31,7 +36,7 @@ def write_boris_project(playlists: Playlists, points: Collection[str], path: Pat
         for name, files in playlists.items()
     }
     used = {event[2] for one in observations.values() for event in one["events"]}
-    behaviors = sorted(used, key=lambda name: (name == OBSERVED, name))
+    behaviors = sorted(used | set(also), key=lambda name: (name == OBSERVED, name))
     subjects = sorted({row.subject for row in rows} - {""})
     project = {
         "time_format": "hh:mm:ss",

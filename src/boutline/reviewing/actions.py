@@ -1,0 +1,125 @@
+"""What the page may ask for, and the line of the journal that each comes to."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from boutline.core import spans
+from boutline.core.ethogram import MOST_BEHAVIORS, OBSERVED, Behavior, Kind, behavior_key
+from boutline.core.scores import COLUMN_NAMES
+from boutline.core.spans import Spans
+from boutline.core.tracks import Key
+from boutline.reviewing.audit import Audit, draw_audit
+from boutline.reviewing.desk import Desk
+from boutline.reviewing.journal import Behaviors, Edit, Paint, Span, Undo
+from boutline.reviewing.sheet import Bout, Sheet, StaleError
+
+
+class _Action(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Change(_Action):
+    """Put bouts in the place of one, or else confirm a span. `window` is an audit's, if any."""
+
+    did: Annotated[str, Field(max_length=40)]
+    track: Key
+    old: Bout | None = None
+    new: Annotated[list[Bout], Field(max_length=2 * MOST_BEHAVIORS)] = []
+    confirm: Span | None = None
+    window: tuple[int, int] | None = None
+
+
+class Close(_Action):
+    """Finish a window of the audit."""
+
+    window: tuple[int, int]
+    how: Literal["scored", "not judged"]
+
+
+class Name(_Action):
+    """Add a behavior."""
+
+    name: Annotated[str, Field(max_length=100)]
+    kind: Kind
+
+
+def change(desk: Desk, action: Change, filmed: Spans | None) -> None:
+    """`filmed` is the time that can be seen, if the sheet knows it only from a header."""
+    if action.window:
+        audit = _open_window(desk, action.window)
+        key, sheet = audit.shown(action.window[1])[0], desk.draft(audit, action.window[1])
+    elif (key := action.track) in desk.predictions.bouts:
+        sheet = desk.sheet(key)
+    else:
+        raise StaleError("That recording is no longer among the predictions.")
+    if action.confirm:
+        (paints, watched), at_s = sheet.confirming(*action.confirm), action.confirm
+    elif first := action.old or next(iter(action.new), None):
+        (paints, watched), at_s = sheet.replacing(action.old, action.new), first[1:]
+    else:
+        return
+    if filmed is not None:
+        watched = spans.intersect(spans.as_spans(watched), filmed).round(3).tolist()
+    desk.record(
+        Edit(
+            did=action.did, track=key, footage=desk.mark_of(key), at_s=at_s, paints=paints,
+            watched=watched, window=action.window,
+        )
+    )  # fmt: skip
+
+
+def begin_audit(desk: Desk, seed: int | None) -> None:
+    """Draw from all the observed time, for the model's behaviors if there is a model."""
+    ethogram = desk.predictions.ethogram if desk.predictions.scores else desk.ethogram
+    bouts = {key: desk.sheet(key).corrected for key in desk.predictions.bouts}
+    draw_audit(desk.folder, ethogram, bouts, seed)
+
+
+def close(desk: Desk, action: Close) -> None:
+    """From then on, the window counts for the audit, and its bouts are labels like any other."""
+    audit, place = _open_window(desk, action.window), action.window[1]
+    draft = desk.draft(audit, place) if action.how == "scored" else None
+    desk.record(closing_edit(desk, audit, place, draft))
+
+
+def closing_edit(desk: Desk, audit: Audit, place: int, scored: Sheet | None) -> Edit:
+    """Return the line that ends a window, with its bouts if it could be judged."""
+    key, span = audit.shown(place)
+    paints, watched = scored.confirming(*span) if scored else (list[Paint](), list[Span]())
+    return Edit(
+        did="finished a window", track=key, footage=desk.mark_of(key), at_s=span, paints=paints,
+        watched=watched, window=(audit.number, place), closes="scored" if scored else "not judged",
+    )  # fmt: skip
+
+
+def add_behavior(desk: Desk, action: Name) -> None:
+    """Refuse a name that a table could not tell from another."""
+    name = " ".join(action.name.split())
+    taken = {behavior_key(one) for one in (*desk.ethogram.names, *COLUMN_NAMES, OBSERVED, "")}
+    if behavior_key(name) in taken or len(desk.ethogram.names) >= MOST_BEHAVIORS:
+        raise StaleError(f'"{name}" cannot be added. Give a name that is not in use.')
+    desk.record(Behaviors(behaviors=[Behavior(name, action.kind)]))
+
+
+def undo(desk: Desk, seen_lines: int) -> Edit:
+    """Take back the last edit that still holds, if the page knows of it. Return that edit."""
+    if seen_lines != len(desk.journal.lines):
+        raise StaleError("Something was done in another tab. Undo again to take that back.")
+    if not desk.edits:
+        raise StaleError("There is nothing to undo.")
+    line, edit = next(reversed(desk.edits.items()))
+    desk.record(Undo(line=line))
+    return edit
+
+
+def _open_window(desk: Desk, window: tuple[int, int]) -> Audit:
+    audit, (number, place) = desk.audit, window
+    if (
+        not audit
+        or audit.number != number
+        or not 0 <= place < len(audit.order)
+        or place in desk.closed()
+    ):
+        raise StaleError("That window was finished in another tab.")
+    return audit

@@ -1,0 +1,136 @@
+"""A review as it now stands: the predictions, with the journal played over them."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.errors import InputError
+from boutline.core.ethogram import Behavior, Ethogram
+from boutline.core.recording import Recording
+from boutline.core.tracks import Key
+from boutline.core.wording import some
+from boutline.reviewing.audit import Audit, count_audits, read_audit
+from boutline.reviewing.journal import REVIEW_FOLDER, Behaviors, Edit, Journal, Line, Undo, Wishes
+from boutline.reviewing.predictions import read_predictions, stamp, telling_mark
+from boutline.reviewing.sheet import Made, Sheet
+
+NOTHING_SEEN = Bouts(spans.as_spans(), {})
+
+
+def lock_of(folder: Path) -> FileLock:
+    """Whoever writes in a folder that has a review holds this."""
+    return FileLock(folder / REVIEW_FOLDER / "lock")
+
+
+class Desk:
+    """Use it only within `open`, which takes in what other tabs, processes and `predict` did."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.journal = folder, Journal(folder)
+        self._stamp = stamp(folder)
+        self.predictions = read_predictions(folder)
+        self._turn, self._lock = threading.RLock(), lock_of(folder)
+        self.audit: Audit | None = None
+        self.wishes = Wishes()
+        self.edits: dict[int, Edit] = {}
+        self._behaviors: dict[str, Behavior] = {}
+        self._made: dict[Key, dict[int, Made]] = defaultdict(dict)
+        self._reset()
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Have it to oneself, and up to date."""
+        with self._turn, self._lock:
+            if (now := stamp(self.folder)) != self._stamp:
+                self.predictions, self._stamp = read_predictions(self.folder), now
+                self._reset()
+            if (latest := count_audits(self.folder)) != (self.audit.number if self.audit else 0):
+                self.audit = read_audit(self.folder, latest) if latest else None
+            self._catch_up()
+            yield
+
+    def record(self, *lines: Line) -> None:
+        """Save some actions, and only then let them count."""
+        new = [one for one in self.ethogram.behaviors if one.name not in self._behaviors]
+        self.journal.add(*([Behaviors(behaviors=new)] if new else []), *lines)
+        self._catch_up()
+
+    @property
+    def touched(self) -> list[Key]:
+        """The subjects that have any edit, whether or not they are still predicted."""
+        return [key for key, made in self._made.items() if made]
+
+    def sheet(self, key: Key) -> Sheet:
+        """Return one subject's bouts."""
+        if key not in self._sheets:
+            plain = Sheet.of(self.ethogram, self.predictions.bouts.get(key, NOTHING_SEEN))
+            self._sheets[key] = (
+                plain.edited(self._made[key].values()) if key in self._made else plain
+            )
+        return self._sheets[key]
+
+    def closed(self) -> dict[int, Edit]:
+        """Return the audit's windows that are done, by their place in its order."""
+        number = self.audit.number if self.audit else 0
+        done = (edit for edit in self.edits.values() if edit.closes)
+        return {edit.window[1]: edit for edit in done if edit.window and edit.window[0] == number}
+
+    def draft(self, audit: Audit, place: int) -> Sheet:
+        """Return what has been marked in a window of the audit. Nothing else shows in it."""
+        blank = Sheet.of(audit.ethogram, Bouts(spans.as_spans(audit.shown(place)[1]), {}))
+        own = (e for e in self.edits.values() if e.window == (audit.number, place) and not e.closes)
+        return blank.edited((edit, ()) for edit in own)
+
+    def mark_of(self, key: Key) -> str:
+        """Return what tells a subject's recording from another of the same name."""
+        return telling_mark(self.recordings[key[0]]) if key[0] in self.recordings else ""
+
+    def _reset(self) -> None:
+        theirs = self.predictions.ethogram
+        added = [one for one in self._behaviors.values() if one.name not in theirs.names]
+        self.ethogram = Ethogram((*theirs.behaviors, *added), theirs.exclusive)
+        self.recordings = {each.name: each for each in self.predictions.sources.recordings}
+        self._sheets: dict[Key, Sheet] = {}
+
+    def _catch_up(self) -> None:
+        for number in self.journal.catch_up():
+            match line := self.journal.lines[number]:
+                case Behaviors():
+                    self._behaviors |= {one.name: one for one in line.behaviors}
+                    if not self._behaviors.keys() <= set(self.ethogram.names):
+                        self._reset()
+                case Wishes():
+                    self.wishes = line
+                case Undo() if edit := self.edits.pop(line.line, None):
+                    self._made[edit.track].pop(line.line, None)
+                    self._sheets.pop(edit.track, None)
+                case Edit():
+                    self._take(number, line)
+
+    def _take(self, number: int, edit: Edit) -> None:
+        self.edits[number] = edit
+        if edit.closes or not edit.window:
+            # An audit's window speaks only for the behaviors that it was scored for.
+            made = self._made[edit.track][number] = edit, () if edit.window else [*self._behaviors]
+            if edit.track in self._sheets:
+                self._sheets[edit.track] = self._sheets[edit.track].edited([made])
+
+
+def check_same_footage(folder: Path, recordings: Sequence[Recording]) -> None:
+    """Cameras reuse names, and a review must never be laid over another card's footage."""
+    journal = Journal(folder)
+    journal.catch_up()
+    edits = [line for line in journal.lines if isinstance(line, Edit) and line.footage]
+    marks = {edit.track[0]: edit.footage for edit in edits}
+    known = (each for each in recordings if each.name in marks)
+    if others := [each.name for each in known if telling_mark(each) not in ("", marks[each.name])]:
+        raise InputError(
+            f"{folder} holds a review of other footage that is also named {some(others, 3)}. "
+            "Give another folder with -o."
+        )

@@ -1,0 +1,90 @@
+"""What a review starts from: a folder's predictions, or only its footage."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from boutline.core import spans
+from boutline.core.bouts import Bouts
+from boutline.core.choices import Choices
+from boutline.core.errors import InputError
+from boutline.core.ethogram import Ethogram
+from boutline.core.recording import Recording
+from boutline.core.scores import Scores
+from boutline.core.tracks import Key
+from boutline.formats.labels.any_format import read_label_file
+from boutline.formats.output_folder import MANIFEST, read_manifest
+from boutline.formats.scores_file import read_stored_scores
+from boutline.formats.sources import SOURCES_FILE, Sources, read_sources
+from boutline.reviewing.journal import REVIEW_FOLDER
+
+TELLING_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Without a model there are no scores or bouts, and all of the footage is observed."""
+
+    sources: Sources
+    ethogram: Ethogram
+    scores: dict[Key, Scores]
+    bouts: dict[Key, Bouts]
+
+
+def has_predictions(folder: Path) -> bool:
+    """Say whether `predict` or `run` wrote there."""
+    return folder.is_dir() and SOURCES_FILE in (read_manifest(folder) or {}).get("files", ())
+
+
+def stamp(folder: Path) -> tuple[int, ...]:
+    """Return what changes whenever `read_predictions` may give something else."""
+    names = MANIFEST, "bouts.csv", f"{REVIEW_FOLDER}/{SOURCES_FILE}"
+    times = [
+        (folder / name).stat().st_mtime_ns if (folder / name).exists() else 0 for name in names
+    ]
+    # The manifest also changes when a review updates the report.
+    return bool(times[0]) and has_predictions(folder), *times[1:]
+
+
+def read_predictions(folder: Path) -> Predictions:
+    """Footage that was given to the review takes the place of that of the same name."""
+    given = folder / REVIEW_FOLDER / SOURCES_FILE
+    footage = read_sources(given, folder) if given.exists() else None
+    if not has_predictions(folder):
+        if not footage:
+            raise InputError(
+                f"{folder} holds no predictions. Give a folder that `predict` or `run` wrote, or "
+                "score footage without a model: boutline review FOOTAGE -o OUT"
+            )
+        whole = {
+            (each.name, ""): Bouts(spans.as_spans([0, length_s]), {})
+            for each in footage.recordings
+            if (length_s := sum(one.duration_s or 0 for one in each.chapters))
+        }
+        return Predictions(footage, Ethogram((), exclusive=False), {}, whole)
+
+    sources = read_sources(folder / SOURCES_FILE, folder)
+    if footage and given.stat().st_mtime > (folder / SOURCES_FILE).stat().st_mtime:
+        moved = {each.name: each for each in footage.recordings}
+        recordings = [moved.get(each.name, each) for each in sources.recordings]
+        sources = sources.model_copy(update={"recordings": recordings})
+    ethogram, scores = read_stored_scores(folder)
+    rows: dict[tuple[Key, str], list[tuple[float, float]]] = defaultdict(list)
+    for row in read_label_file(folder / "bouts.csv", Choices()).labels if scores else ():
+        rows[(row.recording, row.subject), row.behavior].append((row.start_s, row.end_s))
+    bouts = {
+        key: Bouts(own.observed, {name: spans.merge(rows[key, name]) for name in ethogram.names})
+        for key, own in scores.items()
+    }
+    return Predictions(sources, ethogram, scores, bouts)
+
+
+def telling_mark(recording: Recording) -> str:
+    """Tell a recording from another of its name by its first bytes. Empty if it cannot be read."""
+    try:
+        with recording.chapters[0].path.open("rb") as file:
+            size = recording.chapters[0].path.stat().st_size
+            return hashlib.sha256(b"%d " % size + file.read(TELLING_BYTES)).hexdigest()[:16]
+    except OSError:
+        return ""

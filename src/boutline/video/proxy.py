@@ -1,0 +1,79 @@
+"""A few seconds of any footage, as a small clip that every browser plays."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from boutline.core import spans
+from boutline.video.frames import Frame, read_frames
+from boutline.video.sampling import Feed
+
+# The clip's own rate, whatever the footage's. A page finds a frame by its number.
+PROXY_RATE = 30
+LONGEST_SIDE = 960
+# Key frames this close make a step backwards instant.
+OPTIONS = {"preset": "ultrafast", "crf": "23", "g": "10"}
+ROUNDING_S = 0.001
+
+# A recording's files, each with the time at which it starts.
+Files = Sequence[tuple[Feed, float]]
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """An MP4, when each of its frames is shown, and the subject's box as shares of the picture."""
+
+    video: bytes
+    frames_s: list[tuple[float, float]]
+    boxes: list[list[float] | None]
+
+
+def frames_between(
+    files: Files, start_s: float, end_s: float
+) -> Iterator[tuple[Feed, float, Frame]]:
+    """Yield the intact frames that are on show in some of a recording's time."""
+    for feed, offset_s in files:
+        first_s, last_s = start_s - offset_s + ROUNDING_S, end_s - offset_s - ROUNDING_S
+        index = feed.index
+        if last_s > 0 and first_s < index.duration_s:
+            wanted = spans.as_spans([index.shown_s[index.number_at(first_s)], last_s])
+            for frame in read_frames(index, wanted):
+                if frame.time_s >= last_s:
+                    break
+                if frame.end_s > first_s:
+                    yield feed, offset_s, frame
+
+
+def small_size(frame: Frame) -> tuple[int, int]:
+    """Return an even width and height for a copy of a frame."""
+    scale = min(LONGEST_SIDE / max(frame.size), 1)
+    width, height = (max(2 * round(side * scale / 2), 2) for side in frame.size)
+    return width, height
+
+
+def box_in(feed: Feed, frame: Frame) -> list[float] | None:
+    """Return the subject's box as shares of the picture, if it has one there."""
+    if not feed.track or not feed.track.shows(frame.time_s, frame.end_s):
+        return None
+    return list((feed.track.box_at(frame.time_s) / np.tile(frame.size, 2)).round(4).tolist())
+
+
+def make_proxy(files: Files, start_s: float, end_s: float) -> Proxy:
+    """Time without a readable frame gives a clip without any."""
+    frames_s, boxes, content = list[tuple[float, float]](), [], io.BytesIO()
+    with av.open(content, "w", format="mp4") as output:
+        stream = output.add_stream("libx264", rate=PROXY_RATE, options=OPTIONS)
+        stream.codec_context.thread_count = 1
+        for feed, offset_s, frame in frames_between(files, start_s, end_s):
+            if not frames_s:
+                stream.width, stream.height = small_size(frame)
+            picture = frame.picture(stream.width, stream.height)
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+            frames_s.append((round(frame.time_s + offset_s, 3), round(frame.end_s + offset_s, 3)))
+            boxes.append(box_in(feed, frame))
+        if frames_s:
+            output.mux(stream.encode(None))
+    return Proxy(content.getvalue(), frames_s, boxes)
