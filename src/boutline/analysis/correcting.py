@@ -2,8 +2,8 @@
 
 The estimate is the model's total plus the mean error of the sample, times all the windows. Its
 interval is a Bayesian bootstrap of the errors with one more than was seen: a miss for the upper
-end, and a false alarm for the lower. So it follows skewed errors, and a sample without any still
-leaves room for those that it happened not to meet.
+end, and a false alarm for the lower. So it follows skewed errors. It also always leaves room for
+large errors in as many windows as a sample of its size can miss altogether.
 """
 
 import math
@@ -15,9 +15,8 @@ from scipy.special import gammaincinv
 from boutline.core.spans import Floats, Ints
 
 UPPER = 0.975
-# However well the model did in the sample, the unseen error is at least this share of a whole
-# window's time, or of the count in a busy window.
-LEAST_OF_TIME, LEAST_OF_COUNT = 0.55, 0.7
+# Those large errors are of a busy window's whole count, or of this share of a window's time.
+LARGE_SHARE = 0.5
 LEAST_SKEW = 1e-3
 
 
@@ -68,24 +67,28 @@ class Sampled:
         """Return how far the interval reaches each way, if so many windows erred as these did."""
         errors, windows = self.true - self.said[self.drawn], len(self.said)
         scale = windows * math.sqrt(1 - count / windows)
-        false, missed = self._unseen(errors)
-        return scale * _reach(-errors, false, count), scale * _reach(errors, missed, count)
+        missable = 1 - (1 - UPPER) ** (1 / count)
+        below, above = (
+            scale * max(_reach(way * errors, added, count), missable * large)
+            for way, (added, large) in zip((-1, 1), self._unseen(errors), strict=True)
+        )
+        return below, above
 
-    def _unseen(self, errors: Floats) -> tuple[float, float]:
-        """Size the false alarm and the miss that are added."""
+    def _unseen(self, errors: Floats) -> list[tuple[float, float]]:
+        """For false alarms and then misses, size the error that is added, and a large one."""
         false, missed = (-errors).clip(min=0), errors.clip(min=0)
         if self.lengths_s is None:
-            return (
-                max(false.max(), LEAST_OF_COUNT * _busy(self.said), min(self.said.max(), 1)),
-                max(missed.max(), LEAST_OF_COUNT * _busy(self.true), 1),
-            )
+            return [
+                (max(false.max(), min(self.said.max(), 1)), _busy(self.said)),
+                (max(missed.max(), 1), _busy(self.true)),
+            ]
         length_s, right_s = self.lengths_s.max(), (self.true - missed).sum()
-
-        def size(wrong: Floats, whole_s: float) -> float:
+        sizes = []
+        for wrong, whole_s in (false, _busy(self.said)), (missed, length_s):
+            # A whole window, until the model is seen to get some time right.
             share = (wrong.sum() + length_s) / (wrong.sum() + length_s + right_s)
-            return float(max(wrong.max(), whole_s * max(share, LEAST_OF_TIME)))
-
-        return size(false, _busy(self.said)), size(missed, length_s)
+            sizes.append((max(wrong.max(), whole_s * share), whole_s * LARGE_SHARE))
+        return sizes
 
 
 def _busy(values: Floats) -> float:

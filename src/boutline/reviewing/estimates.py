@@ -46,7 +46,10 @@ def audited_table(
             true[number] = _measured(spans.merge(marks), windows[number, None])[0]
         for (column, value), inside in strata.items():
             own = (inside.cumsum() - 1)[drawn[inside[drawn]]]
-            figures = _figures(behavior, said[inside], true[inside], own, lengths_s[inside], share)
+            # Only some of the further windows will fall in this stratum.
+            each_s = (lengths_s.mean() + LEAD_IN_S) / inside.mean()
+            values = said[inside], true[inside], own, lengths_s[inside]
+            figures = _figures(behavior, *values, share, each_s)
             rows[column, value].append({"by": column, "value": value, **figures})
     return pd.DataFrame([row for own in rows.values() for row in own]).round(6)
 
@@ -56,7 +59,13 @@ def _measured(bouts: Spans, windows: Spans) -> Floats:
 
 
 def _figures(
-    behavior: Behavior, said: Floats, true: Floats, drawn: Ints, lengths_s: Floats, share: float
+    behavior: Behavior,
+    said: Floats,
+    true: Floats,
+    drawn: Ints,
+    lengths_s: Floats,
+    share: float,
+    each_s: float,
 ) -> dict[str, object]:
     observed_s, enough = lengths_s.sum(), len(drawn) >= min(LEAST_WINDOWS, len(said))
     row: dict[str, object] = {
@@ -85,7 +94,7 @@ def _figures(
         row[f"{name}_more_minutes"] = nan
         if known:
             more = sampled.windows_for(share) - len(drawn)
-            row[f"{name}_more_minutes"] = np.ceil(more * (lengths_s.mean() + LEAD_IN_S) / 60)
+            row[f"{name}_more_minutes"] = np.ceil(more * each_s / 60)
     return row
 
 

@@ -113,6 +113,7 @@ async function showNext() {
   if (view.notice) say(view.notice, true);
   if (!view.sheet) {
     player.stop();
+    $("clock").textContent = "";
     curtain(view.begun === false ? BEGIN : NOTHING_LEFT[state.mode]);
     return describe();
   }

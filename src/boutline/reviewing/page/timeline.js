@@ -2,7 +2,7 @@
 
 import { about, get } from "./api.js";
 
-const [LEFT, STRIP, AXIS, LANE] = [170, 12, 20, 30];
+const [LEFT, STRIP, AXIS, LANE] = [170, 12, 20, 36];
 const TOP = STRIP + AXIS;
 const STEPS_S = [0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 14400, 86400];
 
@@ -131,7 +131,7 @@ export class Timeline {
     const { selected, open } = this.state;
     for (const [start, end, waiting] of lane.bouts) {
       if (end < this.range[0] || start > this.range[1]) continue;
-      const box = [x(start) - 2 * lane.point, y + 8, Math.max(x(end) - x(start), lane.point ? 5 : 2), 14];
+      const box = [x(start) - 2 * lane.point, y + 20, Math.max(x(end) - x(start), lane.point ? 5 : 2), 12];
       Object.assign(pen, { fillStyle: waiting ? "#ffffffb0" : lane.color, strokeStyle: lane.color, lineWidth: 1.5 });
       pen.fillRect(...box);
       pen.strokeRect(...box);
@@ -140,7 +140,7 @@ export class Timeline {
         pen.strokeRect(box[0] - 2, box[1] - 3, box[2] + 4, box[3] + 6);
       }
     }
-    if (open.has(lane.name)) bar(`${lane.color}90`, [open.get(lane.name), this.player.time], y + 8, 14);
+    if (open.has(lane.name)) bar(`${lane.color}90`, [open.get(lane.name), this.player.time], y + 20, 12);
   }
 
   #drawName(pen, lane, at) {
@@ -148,7 +148,7 @@ export class Timeline {
     pen.fillStyle = at === this.state.lane ? "#e6eef5" : "#fff";
     pen.fillRect(0, y, LEFT - 6, LANE);
     pen.fillStyle = lane.color;
-    pen.fillRect(30, y + 10, 10, 10);
+    pen.fillRect(30, y + 13, 10, 10);
     pen.fillStyle = "#1d2730";
     if (at < 10) pen.fillText(String((at + 1) % 10), 16, y + LANE / 2);
     pen.fillText(lane.name.length > 24 ? `${lane.name.slice(0, 23)}…` : lane.name, 46, y + LANE / 2, LEFT - 56);
