@@ -105,7 +105,5 @@ if __name__ == "__main__":
             server.terminate()
     middle, most, worst = np.quantile(timed.taken_ms, [0.5, 0.9, 1])
     print(f"The first bout took {timed.first_s:.1f} s, which includes reading through the file.")
-    print(
-        f"The next: {middle:.0f} ms in the median, {most:.0f} at the 90th percentile, {worst:.0f} at worst."
-    )
+    print(f"The next: median {middle:.0f} ms, 90th percentile {most:.0f}, worst {worst:.0f}.")
     print(f"{(timed.taken_ms <= 200).sum()} of {given.bouts} were within 200 ms.")
