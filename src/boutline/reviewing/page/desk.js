@@ -27,12 +27,15 @@ export const state = {
 };
 
 const TASKS = {
-  queue: "Hollow bouts are the model's, and solid ones are checked. A decision also vouches for one second on each side: mark what is missing there.",
+  queue:
+    "Hollow bouts are the model's, and solid ones are checked. A decision also vouches for one second on each side: mark what is missing there.",
   windows: "Mark all that happens between the two grey lines, then press Enter.",
-  audit: "Mark all that happens, including what is going on at the start, then press Enter. The model's bouts are hidden.",
+  audit:
+    "Mark all that happens, including what is going on at the start, then press Enter. The model's bouts are hidden.",
 };
 const NOTHING_LEFT = {
-  queue: "No predicted bout is left to check.\nReview cannot find the bouts that the model missed. The audit measures them: press D.",
+  queue:
+    "No predicted bout is left to check.\nReview cannot find the bouts that the model missed. The audit measures them: press D.",
   windows: "No more windows are suggested. G goes to any recording.",
   audit: "Every window has been scored.",
 };
@@ -43,7 +46,8 @@ export const player = new Player($("picture"), (problem) => {
   if (!state.sheet) return;
   curtain(problem);
   state.reached = Math.max(state.reached, player.frame?.[1] ?? player.time);
-  $("clock").textContent = `${clock(player.time, 3)}${player.speed === 1 ? "" : ` at ${player.speed}×`}`;
+  $("clock").textContent =
+    `${clock(player.time, 3)}${player.speed === 1 ? "" : ` at ${player.speed}×`}`;
   timeline.follow(player.time);
   showAttention();
 });
@@ -51,7 +55,11 @@ export const player = new Player($("picture"), (problem) => {
 export const timeline = new Timeline($("timeline"), state, player, (time, at) => {
   const lane = state.sheet.lanes[at];
   const slack = (timeline.range[1] - timeline.range[0]) / 200;
-  if (lane) select(lane.name, lane.bouts.find(([start, end]) => start - slack <= time && time <= end + slack));
+  if (lane)
+    select(
+      lane.name,
+      lane.bouts.find(([start, end]) => start - slack <= time && time <= end + slack),
+    );
   go(time).catch((error) => say(error.message, true));
 });
 
@@ -70,7 +78,10 @@ export function go(time) {
 }
 
 export function select(name, bout) {
-  state.lane = Math.max(state.sheet.lanes.findIndex((lane) => lane.name === name), 0);
+  state.lane = Math.max(
+    state.sheet.lanes.findIndex((lane) => lane.name === name),
+    0,
+  );
   state.selected = bout ? [name, bout[0], bout[1]] : null;
   describe();
 }
@@ -81,13 +92,18 @@ export const selectedLane = () => state.sheet.lanes.find((lane) => lane.name ===
 export function selectAt([name, start, end]) {
   const lane = state.sheet.lanes.find((one) => one.name === name);
   const middle = lane?.point ? start : (start + end) / 2;
-  select(name, lane?.bouts.find(([a, b]) => a - 0.001 <= middle && middle <= b));
+  select(
+    name,
+    lane?.bouts.find(([a, b]) => a - 0.001 <= middle && middle <= b),
+  );
 }
 
 export function replay() {
   const [first, last] = timeline.whole;
   const margin = state.study.margin_s;
-  const [start, end] = state.span ?? (state.selected ? [state.selected[1] - margin, state.selected[2] + margin] : timeline.range);
+  const [start, end] =
+    state.span ??
+    (state.selected ? [state.selected[1] - margin, state.selected[2] + margin] : timeline.range);
   return player.play(Math.max(start, first), Math.min(end, last));
 }
 
@@ -95,7 +111,11 @@ function take(view) {
   state.study = view.study;
   state.sheet = view.sheet ?? null;
   state.view = { ...state.view, ...view };
-  Object.assign(player, { track: state.sheet?.track, tileS: view.study.tile_s, rate: view.study.proxy_rate });
+  Object.assign(player, {
+    track: state.sheet?.track,
+    tileS: view.study.tile_s,
+    rate: view.study.proxy_rate,
+  });
 }
 
 // Show what is next in this mode.
@@ -106,10 +126,19 @@ export async function advance() {
 }
 
 async function showNext() {
-  const view = await get(state.mode, { skip: state.skip, ...(state.like === null ? {} : { like: state.like }) });
+  const view = await get(state.mode, {
+    skip: state.skip,
+    ...(state.like === null ? {} : { like: state.like }),
+  });
   state.view = {};
   take(view);
-  Object.assign(state, { span: view.span ?? null, selected: null, reached: 0, open: new Map(), watchedFrom: null });
+  Object.assign(state, {
+    span: view.span ?? null,
+    selected: null,
+    reached: 0,
+    open: new Map(),
+    watchedFrom: null,
+  });
   if (view.notice) say(view.notice, true);
   if (!view.sheet) {
     player.stop();
@@ -163,16 +192,30 @@ export function describe() {
   }
   $("report").hidden = !study.predicted;
   const watched = `${(study.watched_s / 60).toFixed(1)} min checked`;
-  const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+  const count = (number, noun) =>
+    `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
   $("progress").textContent = {
     queue: () => `${count(view.left, "bout")} left · ${watched}`,
-    windows: () => `${state.like === null ? "Varied" : `Like “${state.like}”`} · compared ${view.compared.join(" of ")} · ${watched}`,
+    windows: () =>
+      `${state.like === null ? "Varied" : `Like “${state.like}”`} · compared ${view.compared.join(" of ")} · ${watched}`,
     audit: () => (view.begun ? `${count(view.scored, "window")} scored · seed ${view.seed}` : ""),
   }[mode]();
-  const length = selected && !selectedLane().point ? `, ${(selected[2] - selected[1]).toFixed(2)} s` : "";
-  $("title").textContent = selected ? `${selected[0]} at ${clock(selected[1])}${length}` : state.span ? `Window from ${clock(state.span[0])}` : "";
-  $("place").textContent = sheet ? sheet.track.filter(Boolean).join(": ") + (sheet.unfamiliar ? " (unlike the training footage)" : "") : "";
-  $("task").textContent = !sheet ? "" : sheet.lanes.length ? TASKS[mode] : "Press B to name the first behavior.";
+  const length =
+    selected && !selectedLane().point ? `, ${(selected[2] - selected[1]).toFixed(2)} s` : "";
+  $("title").textContent = selected
+    ? `${selected[0]} at ${clock(selected[1])}${length}`
+    : state.span
+      ? `Window from ${clock(state.span[0])}`
+      : "";
+  $("place").textContent = sheet
+    ? sheet.track.filter(Boolean).join(": ") +
+      (sheet.unfamiliar ? " (unlike the training footage)" : "")
+    : "";
+  $("task").textContent = !sheet
+    ? ""
+    : sheet.lanes.length
+      ? TASKS[mode]
+      : "Press B to name the first behavior.";
   for (const row of $("keys").children) row.hidden = !row.dataset.modes.includes(mode);
   timeline.draw();
 }
@@ -182,7 +225,11 @@ let attended = "";
 // Only a frame that stands still gets a map, since each takes the model a moment.
 export async function showAttention() {
   const wanted = state.attention && !state.blind && !player.playing && player.frame && state.sheet;
-  const query = wanted && { ...about(state.sheet.track), time_s: (player.frame[0] + player.frame[1]) / 2, behavior: state.sheet.lanes[state.lane]?.name ?? "" };
+  const query = wanted && {
+    ...about(state.sheet.track),
+    time_s: (player.frame[0] + player.frame[1]) / 2,
+    behavior: state.sheet.lanes[state.lane]?.name ?? "",
+  };
   const asked = JSON.stringify(query);
   if (asked === attended) return;
   attended = asked;

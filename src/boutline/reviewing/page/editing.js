@@ -1,7 +1,19 @@
 // The actions that are saved. Each tells the server which bouts take the place of which.
 
 import { post } from "./api.js";
-import { advance, describe, go, player, refresh, say, select, selectAt, selectedLane, state, visit } from "./desk.js";
+import {
+  advance,
+  describe,
+  go,
+  player,
+  refresh,
+  say,
+  select,
+  selectAt,
+  selectedLane,
+  state,
+  visit,
+} from "./desk.js";
 
 const SEEN_TO_S = 0.5;
 
@@ -13,7 +25,11 @@ export async function save(path, body, done) {
 }
 
 const change = (did, more) =>
-  save("change", { did, track: state.sheet.track, window: state.view.window, ...more }, `Saved: ${did}.`);
+  save(
+    "change",
+    { did, track: state.sheet.track, window: state.view.window, ...more },
+    `Saved: ${did}.`,
+  );
 
 async function edit(did, old, bouts) {
   await change(did, { old, new: bouts });
@@ -46,23 +62,30 @@ export async function accept() {
 async function decide() {
   if (state.blind && !state.view.begun) await save("audit", {}, "The audit has begun.");
   else if (state.span) await finishWindow();
-  else if (state.selected && state.sheet) await change("accepted", { old: chosen(), new: [chosen()] });
+  else if (state.selected && state.sheet)
+    await change("accepted", { old: chosen(), new: [chosen()] });
 }
 
 async function finishWindow() {
   if (!state.sheet.lanes.length) throw new Error("Press B to name a behavior first.");
-  if (state.reached < state.span[1] - SEEN_TO_S) throw new Error("Watch the window to its end first.");
+  if (state.reached < state.span[1] - SEEN_TO_S)
+    throw new Error("Watch the window to its end first.");
   for (const [name, start] of [...state.open]) {
     await change("marked", { new: [[name, start, Math.max(state.span[1], player.time)]] });
     state.open.delete(name);
   }
-  if (state.blind) await save("close", { window: state.view.window, how: "scored" }, "Saved: the window.");
+  if (state.blind)
+    await save("close", { window: state.view.window, how: "scored" }, "Saved: the window.");
   else await change("finished a window", { confirm: state.span });
 }
 
 export async function passOver() {
   if (!state.view.window) return;
-  await save("close", { window: state.view.window, how: "not judged" }, "Saved: that window could not be judged.");
+  await save(
+    "close",
+    { window: state.view.window, how: "not judged" },
+    "Saved: that window could not be judged.",
+  );
   await advance();
 }
 
@@ -91,15 +114,20 @@ async function moveEdge(side, time) {
 
 const sideOf = (side) => (selectedLane().point ? 1 : side);
 
-export const nudge = async (side, way) => moveEdge(sideOf(side), await player.edge(chosen()[sideOf(side)], way));
+export const nudge = async (side, way) =>
+  moveEdge(sideOf(side), await player.edge(chosen()[sideOf(side)], way));
 
 export const edgeHere = (side) => moveEdge(sideOf(side), frame()[sideOf(side) - 1]);
 
 // Bouts that touch are one, so the frame on screen becomes the gap.
 export function split() {
   const [[name, start, end], [from, to]] = [chosenState(), frame()];
-  if (from <= start || to >= end) throw new Error("Go to a frame inside the bout, where it is to be split.");
-  return edit("split", chosen(), [[name, start, from], [name, to, end]]);
+  if (from <= start || to >= end)
+    throw new Error("Go to a frame inside the bout, where it is to be split.");
+  return edit("split", chosen(), [
+    [name, start, from],
+    [name, to, end],
+  ]);
 }
 
 export function merge() {
@@ -131,7 +159,10 @@ export async function markWatched() {
     state.watchedFrom = frame()[0];
     return say("Press U again where you stop watching. All between then counts as right.");
   }
-  const confirm = [Math.min(state.watchedFrom, frame()[0]), Math.max(state.watchedFrom, frame()[1])];
+  const confirm = [
+    Math.min(state.watchedFrom, frame()[0]),
+    Math.max(state.watchedFrom, frame()[1]),
+  ];
   await change("watched a stretch", { confirm });
   state.watchedFrom = null;
   await refresh();
@@ -144,7 +175,11 @@ export async function undo() {
     return describe();
   }
   const { undone } = await save("undo", { lines: state.study.lines }, "");
-  const here = state.span && String(undone.track) === String(state.sheet.track) && undone.at_s[0] < state.span[1] && undone.at_s[1] > state.span[0];
+  const here =
+    state.span &&
+    String(undone.track) === String(state.sheet.track) &&
+    undone.at_s[0] < state.span[1] &&
+    undone.at_s[1] > state.span[0];
   if (undone.window || state.blind) {
     const same = String(undone.window) === String(state.view.window);
     state.mode = undone.window ? "audit" : state.study.predicted ? "queue" : "windows";

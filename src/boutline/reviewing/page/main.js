@@ -1,12 +1,34 @@
 // The keys. Each can also be clicked in the list that is made from them.
 
 import { get } from "./api.js";
-import { $, advance, describe, go, player, refresh, replay, say, select, showAttention, state, timeline, visit } from "./desk.js";
+import {
+  $,
+  advance,
+  describe,
+  go,
+  player,
+  refresh,
+  replay,
+  say,
+  select,
+  showAttention,
+  state,
+  timeline,
+  visit,
+} from "./desk.js";
 import * as editing from "./editing.js";
 
 const SPEEDS = [1, 2, 4, 0.25, 0.5];
 const [ALL, OPEN] = ["queue windows audit", "queue windows"];
-const SHOWN = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", " ": "Space", PageUp: "PgUp", PageDown: "PgDn" };
+const SHOWN = {
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  " ": "Space",
+  PageUp: "PgUp",
+  PageDown: "PgDn",
+};
 const ANYWHERE = new Set(["Enter", "d", "z", "b", "g", "p", "l"]);
 const REPEATING = /^(Arrow|Page|[qwer+-]$)/;
 
@@ -29,7 +51,11 @@ const KEYS = [
   [ALL, "or ⇧1…0: change to it", { c: () => editing.rename(state.lane) }],
   [ALL, "choose a behavior", { ArrowUp: () => aim(-1), ArrowDown: () => aim(1) }],
   [ALL, "bout before, after", { a: () => neighbor(-1), f: () => neighbor(1) }],
-  [ALL, "zoom", { "-": () => timeline.zoom(2, player.time), "+": () => timeline.zoom(0.5, player.time) }],
+  [
+    ALL,
+    "zoom",
+    { "-": () => timeline.zoom(2, player.time), "+": () => timeline.zoom(0.5, player.time) },
+  ],
   [OPEN, "attention", { h: toggleAttention }],
   [OPEN, "watched from, to", { u: editing.markWatched }],
   [OPEN, "new behavior", { b: nameBehavior }],
@@ -46,7 +72,9 @@ function skip(by) {
 function toggle() {
   const [, end] = state.span ?? timeline.whole;
   if (player.playing) return go(player.time);
-  return (player.frame?.[1] ?? player.time) >= timeline.whole[1] - 0.01 ? replay() : player.play(player.time, player.time < end - 0.2 ? end : timeline.whole[1]);
+  return (player.frame?.[1] ?? player.time) >= timeline.whole[1] - 0.01
+    ? replay()
+    : player.play(player.time, player.time < end - 0.2 ? end : timeline.whole[1]);
 }
 
 async function step(way) {
@@ -65,10 +93,15 @@ function aim(by) {
 }
 
 function neighbor(way) {
-  const bouts = state.sheet.lanes.flatMap((lane) => lane.bouts.map(([start, end]) => [lane.name, start, end]));
+  const bouts = state.sheet.lanes.flatMap((lane) =>
+    lane.bouts.map(([start, end]) => [lane.name, start, end]),
+  );
   bouts.sort((a, b) => way * (a[1] - b[1]));
   const now = bouts.findIndex((bout) => String(bout) === String(state.selected));
-  const next = now < 0 ? bouts.find((bout) => way * (bout[way > 0 ? 2 : 1] - player.time) >= 0) : bouts[now + 1];
+  const next =
+    now < 0
+      ? bouts.find((bout) => way * (bout[way > 0 ? 2 : 1] - player.time) >= 0)
+      : bouts[now + 1];
   if (!next) throw new Error("There is no other bout that way.");
   select(next[0], next.slice(1));
   return go(next[1]);
@@ -89,7 +122,10 @@ function toggleLikeness() {
 
 function setMode(mode) {
   const modes = ALL.split(" ").slice(state.study.predicted ? 0 : 1);
-  Object.assign(state, { mode: mode ?? modes[(modes.indexOf(state.mode) + 1) % modes.length], skip: 0 });
+  Object.assign(state, {
+    mode: mode ?? modes[(modes.indexOf(state.mode) + 1) % modes.length],
+    skip: 0,
+  });
   say();
   return advance();
 }
@@ -106,19 +142,27 @@ async function ask(dialog) {
 async function nameBehavior() {
   const given = await ask($("naming"));
   if (!given) return;
-  await editing.save("behavior", { name: given.name, kind: given.point ? "point" : "state" }, `Added “${given.name}”.`);
+  await editing.save(
+    "behavior",
+    { name: given.name, kind: given.point ? "point" : "state" },
+    `Added “${given.name}”.`,
+  );
   await refresh();
 }
 
 async function chooseRecording() {
   const listing = get("tracks").then((tracks) => {
     const named = new Map(tracks.map((track) => [track.filter(Boolean).join(": "), track]));
-    $("tracks").replaceChildren(...[...named.keys()].slice(0, 2000).map((name) => new Option(name)));
+    $("tracks").replaceChildren(
+      ...[...named.keys()].slice(0, 2000).map((name) => new Option(name)),
+    );
     return named;
   });
   const [given, named] = await Promise.all([ask($("going")), listing]);
   if (!given) return;
-  const track = named.get(given.track) ?? [...named].find(([name]) => name.toLowerCase().includes(given.track.toLowerCase()))?.[1];
+  const track =
+    named.get(given.track) ??
+    [...named].find(([name]) => name.toLowerCase().includes(given.track.toLowerCase()))?.[1];
   if (!track) throw new Error(`No recording is named like “${given.track}”.`);
   await visit(track, [Number(given.time), Number(given.time) + 10]);
 }
@@ -129,18 +173,25 @@ let waiting = 0;
 // Actions run one after another. After a refusal, the page shows what the server has.
 function act(action) {
   document.body.dataset.busy = ++waiting;
-  last = last.then(action).catch(async (error) => {
-    if (error.fromServer) await refresh().catch(() => {});
-    say(error.message, true);
-  }).finally(() => (document.body.dataset.busy = --waiting));
+  last = last
+    .then(action)
+    .catch(async (error) => {
+      if (error.fromServer) await refresh().catch(() => {});
+      say(error.message, true);
+    })
+    .finally(() => (document.body.dataset.busy = --waiting));
 }
 
 function press(key, event = {}) {
   const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code ?? "");
-  const found = KEYS.find(([modes, , keys]) => modes.includes(state.mode) && Object.hasOwn(keys, key))?.[2][key];
+  const found = KEYS.find(
+    ([modes, , keys]) => modes.includes(state.mode) && Object.hasOwn(keys, key),
+  )?.[2][key];
   // A digit's place on the keyboard counts, whatever Shift or the layout makes of it.
   const own = digit && !(found && !event.shiftKey && !/\d/.test(key));
-  const action = own ? () => (event.shiftKey ? editing.rename : editing.mark)((Number(digit[1]) + 9) % 10) : found;
+  const action = own
+    ? () => (event.shiftKey ? editing.rename : editing.mark)((Number(digit[1]) + 9) % 10)
+    : found;
   if (!action) return;
   event.preventDefault?.();
   if (event.repeat && (waiting || !REPEATING.test(key))) return;
@@ -150,9 +201,16 @@ function press(key, event = {}) {
 }
 
 addEventListener("keydown", (event) => {
-  const key = { Delete: "x", Backspace: "x", "=": "+" }[event.key] ?? (event.key.length === 1 ? event.key.toLowerCase() : event.key);
+  const key =
+    { Delete: "x", Backspace: "x", "=": "+" }[event.key] ??
+    (event.key.length === 1 ? event.key.toLowerCase() : event.key);
   const commanded = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  if (!commanded && !event.target.closest("dialog") && !(key === "Enter" && event.target.closest("a"))) press(key, event);
+  if (
+    !commanded &&
+    !event.target.closest("dialog") &&
+    !(key === "Enter" && event.target.closest("a"))
+  )
+    press(key, event);
 });
 
 for (const [modes, meaning, keys] of KEYS) {
@@ -160,15 +218,24 @@ for (const [modes, meaning, keys] of KEYS) {
   row.dataset.modes = modes;
   for (const key of Object.keys(keys)) {
     const textContent = SHOWN[key] ?? (key.length === 1 ? key.toUpperCase() : key);
-    row.append(Object.assign(document.createElement("button"), { textContent, tabIndex: -1, onclick: () => press(key) }));
+    row.append(
+      Object.assign(document.createElement("button"), {
+        textContent,
+        tabIndex: -1,
+        onclick: () => press(key),
+      }),
+    );
   }
   row.append(Object.assign(document.createElement("span"), { textContent: meaning }));
 }
-for (const button of document.querySelectorAll("nav button")) button.onclick = () => act(() => setMode(button.dataset.mode));
+for (const button of document.querySelectorAll("nav button"))
+  button.onclick = () => act(() => setMode(button.dataset.mode));
 addEventListener("focus", () => state.sheet && !waiting && act(refresh));
 
 act(async () => {
   state.study = (await get("audit")).study;
   const wanted = location.hash.slice(1);
-  await setMode(["windows", "audit"].includes(wanted) ? wanted : state.study.predicted ? "queue" : "windows");
+  await setMode(
+    ["windows", "audit"].includes(wanted) ? wanted : state.study.predicted ? "queue" : "windows",
+  );
 });

@@ -55,14 +55,21 @@ export class Player {
   }
 
   async expect(places) {
-    for (const [track, [start]] of places) await this.#tile(track, this.#number(start)).catch(() => {});
+    for (const [track, [start]] of places)
+      await this.#tile(track, this.#number(start)).catch(() => {});
   }
 
   // The frame boundary before (-1) or after (+1) a time.
   async edge(time, way) {
-    const near = new Set([this.#number(time - 0.01), this.#number(time), this.#number(time + way * 0.1)]);
+    const near = new Set([
+      this.#number(time - 0.01),
+      this.#number(time),
+      this.#number(time + way * 0.1),
+    ]);
     const tiles = await Promise.all([...near].map((number) => this.#tile(this.track, number)));
-    const beyond = tiles.flatMap((tile) => tile.frames.flat()).filter((t) => way * (t - time) > ROUNDING_S);
+    const beyond = tiles
+      .flatMap((tile) => tile.frames.flat())
+      .filter((t) => way * (t - time) > ROUNDING_S);
     return beyond.length ? way * Math.min(...beyond.map((t) => way * t)) : time + way * 0.1;
   }
 
@@ -91,7 +98,9 @@ export class Player {
     const pen = canvas.getContext("2d");
     pen.drawImage(video, 0, 0);
     if (boxes[index]) {
-      const [x1, y1, x2, y2] = boxes[index].map((share, at) => share * (at % 2 ? canvas.height : canvas.width));
+      const [x1, y1, x2, y2] = boxes[index].map(
+        (share, at) => share * (at % 2 ? canvas.height : canvas.width),
+      );
       Object.assign(pen, { strokeStyle: "#ffd23f", lineWidth: Math.max(canvas.width / 400, 1) });
       pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
     }

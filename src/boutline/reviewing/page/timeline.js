@@ -57,7 +57,8 @@ export class Timeline {
 
   follow(time) {
     const [start, end] = this.range;
-    if (time < start - 0.1 || time > end) this.look(time - (end - start) / 5, time + 0.8 * (end - start));
+    if (time < start - 0.1 || time > end)
+      this.look(time - (end - start) / 5, time + 0.8 * (end - start));
     else this.draw();
   }
 
@@ -69,11 +70,14 @@ export class Timeline {
     if (blind || String(sheet.track) !== this.#scores?.track) this.#scores = null;
     this.#asked = asked;
     if (blind) return;
-    get("scores", query).then((scores) => {
-      if (asked !== this.#asked) return;
-      this.#scores = { ...scores, track: String(sheet.track) };
-      this.draw();
-    }, () => {});
+    get("scores", query).then(
+      (scores) => {
+        if (asked !== this.#asked) return;
+        this.#scores = { ...scores, track: String(sheet.track) };
+        this.draw();
+      },
+      () => {},
+    );
   }
 
   draw() {
@@ -86,11 +90,15 @@ export class Timeline {
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(pen, { font: "12px system-ui, sans-serif", textBaseline: "middle" });
-    const scale = ([start, end]) => (time) => LEFT + ((time - start) / (end - start)) * (width - LEFT - 10);
+    const scale =
+      ([start, end]) =>
+      (time) =>
+        LEFT + ((time - start) / (end - start)) * (width - LEFT - 10);
     const x = scale(this.range);
     const bar = (color, [start, end], y, tall, place = x) => {
       pen.fillStyle = color;
-      if (place(end) >= LEFT && place(start) <= width) pen.fillRect(place(start), y, Math.max(place(end) - place(start), 2), tall);
+      if (place(end) >= LEFT && place(start) <= width)
+        pen.fillRect(place(start), y, Math.max(place(end) - place(start), 2), tall);
     };
 
     bar("#d5d9dd", this.range, TOP, height);
@@ -98,7 +106,8 @@ export class Timeline {
     for (const span of state.sheet.watched) bar("#e3f4ea", span, TOP, height);
     state.sheet.lanes.forEach((lane, at) => this.#drawLane(pen, x, bar, lane, at));
     if (state.span) for (const edge of state.span) bar("#8794a0", [edge, edge], TOP, height);
-    if (state.watchedFrom !== null) bar("#009e7330", [state.watchedFrom, this.player.time], TOP, height);
+    if (state.watchedFrom !== null)
+      bar("#009e7330", [state.watchedFrom, this.player.time], TOP, height);
     const step = STEPS_S.find((one) => x(one) - x(0) > 70) ?? Infinity;
     pen.fillStyle = "#5b6873";
     for (let n = Math.ceil(this.range[0] / step); n * step <= this.range[1]; n++) {
@@ -112,7 +121,8 @@ export class Timeline {
     const overall = scale(this.whole);
     bar("#eef1f3", this.whole, 0, STRIP, overall);
     bar("#aab4bd", this.range, 0, STRIP, overall);
-    for (const lane of state.sheet.lanes) for (const bout of lane.bouts) bar(lane.color, bout, 4, 4, overall);
+    for (const lane of state.sheet.lanes)
+      for (const bout of lane.bouts) bar(lane.color, bout, 4, 4, overall);
   }
 
   #drawLane(pen, x, bar, lane, at) {
@@ -131,8 +141,17 @@ export class Timeline {
     const { selected, open } = this.state;
     for (const [start, end, waiting] of lane.bouts) {
       if (end < this.range[0] || start > this.range[1]) continue;
-      const box = [x(start) - 2 * lane.point, y + 20, Math.max(x(end) - x(start), lane.point ? 5 : 2), 12];
-      Object.assign(pen, { fillStyle: waiting ? "#ffffffb0" : lane.color, strokeStyle: lane.color, lineWidth: 1.5 });
+      const box = [
+        x(start) - 2 * lane.point,
+        y + 20,
+        Math.max(x(end) - x(start), lane.point ? 5 : 2),
+        12,
+      ];
+      Object.assign(pen, {
+        fillStyle: waiting ? "#ffffffb0" : lane.color,
+        strokeStyle: lane.color,
+        lineWidth: 1.5,
+      });
       pen.fillRect(...box);
       pen.strokeRect(...box);
       if (selected?.[0] === lane.name && selected[1] === start) {
@@ -140,7 +159,8 @@ export class Timeline {
         pen.strokeRect(box[0] - 2, box[1] - 3, box[2] + 4, box[3] + 6);
       }
     }
-    if (open.has(lane.name)) bar(`${lane.color}90`, [open.get(lane.name), this.player.time], y + 20, 12);
+    if (open.has(lane.name))
+      bar(`${lane.color}90`, [open.get(lane.name), this.player.time], y + 20, 12);
   }
 
   #drawName(pen, lane, at) {
@@ -151,6 +171,11 @@ export class Timeline {
     pen.fillRect(30, y + 13, 10, 10);
     pen.fillStyle = "#1d2730";
     if (at < 10) pen.fillText(String((at + 1) % 10), 16, y + LANE / 2);
-    pen.fillText(lane.name.length > 24 ? `${lane.name.slice(0, 23)}…` : lane.name, 46, y + LANE / 2, LEFT - 56);
+    pen.fillText(
+      lane.name.length > 24 ? `${lane.name.slice(0, 23)}…` : lane.name,
+      46,
+      y + LANE / 2,
+      LEFT - 56,
+    );
   }
 }
