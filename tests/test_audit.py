@@ -111,6 +111,16 @@ def test_an_audit_of_everything_gives_the_truth_whatever_happens_later(done, tmp
     assert "prediction-powered" in summary.methods
     with pytest.raises(InputError, match='no column "site"'):
         boutline.review(out, update=True, by="site")
+    (table := out.parent / "footage/sites.csv").write_text(
+        "file,site\nv0.mp4,a\nv1.mp4,a\nv2.mp4,b\nnew/v3.mp4,b"
+    )
+    assert set(boutline.review(table, out, update=True, by="site").audited.value) == {
+        "all",
+        "a",
+        "b",
+    }
+    boutline.predict(out / "model", out.parent / "footage", out, machine=machine, quiet=True)
+    assert set(pd.read_csv(out / "audited.csv").value) == {"all"}
 
 
 def test_exported_windows_count_only_when_scored_and_in_order(done, tmp_path, command):

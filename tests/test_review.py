@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import signal
+import sys
 from itertools import combinations
 
 import av
@@ -185,6 +187,27 @@ def test_killing_the_server_loses_no_action(done, tmp_path):
     ).sum() == 4
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="no signal stands for Ctrl-C there")
+def test_ctrl_c_brings_the_results_up_to_date(done, tmp_path, capfd):
+    out = copy_of(done, tmp_path)
+    with process(out) as (running, address), Client(address) as client:
+        client.change(NEW, None, ["call", 0.5, 0.5])
+        running.send_signal(signal.SIGINT)
+        assert running.wait(60) == 0
+    assert "partly reviewed" in (out / "summary.csv").read_text()
+    assert not capfd.readouterr().err
+
+
+def test_a_window_that_a_cut_file_lacks_can_be_finished_and_is_not_watched(
+    cameras, tmp_path, machine
+):
+    with serving(cameras[0] / "half_copied.mp4", machine, tmp_path / "out", "absent") as client:
+        client.tell("behavior", name="feed", kind="state")
+        client.change("half_copied.mp4", confirm=client.ask("windows")["span"])
+        assert "span" not in client.ask("windows")
+        assert 2 < client.ask("audit")["study"]["watched_s"] < 3.2
+
+
 def test_only_its_own_page_is_answered(done, tmp_path, machine):
     out = copy_of(done, tmp_path)
     with serving(out, machine) as client:
@@ -220,6 +243,8 @@ def test_nothing_of_a_persons_is_overwritten_or_laid_over_other_footage(done, tm
     scenes.film(tmp_path / "card2" / NEW, [], 2, 7)
     with pytest.raises(InputError, match="review of other footage"):
         boutline.predict(out / "model", tmp_path / "card2", out, machine=machine, quiet=True)
+    with pytest.raises(InputError, match=f'knows "footage/{NEW}" as "{NEW}"'):
+        boutline.predict(out / "model", out.parent, out, machine=machine, quiet=True)
     lines = (out / "review/journal.jsonl").read_text().splitlines(keepends=True)
     for changed, message in (
         ([lines[0], "?\n"], "line 2, is damaged"),
@@ -281,7 +306,9 @@ def test_scoring_from_nothing_suggests_windows_like_those_marked(tmp_path, machi
         assert (
             client.post("api/behavior", json={"name": "Feed", "kind": "point"}).status_code == 409
         )
-        client.change("a.mp4", None, ["feed", 12, 17])
+        client.change("a.mp4", None, ["feed", 12, 17], vouches=False)
+        assert client.ask("sheet", recording="a.mp4", subject="")["sheet"]["watched"] == []
+        assert "has none yet" in client.post("api/audit").text
         client.change("a.mp4", confirm=[10, 20])
         while (view := client.ask("windows", like="feed"))["compared"] != [10, 10]:
             assert not view["notice"]

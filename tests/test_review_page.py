@@ -72,7 +72,9 @@ def test_review_reload_audit_and_retrain_on_the_demo(
         left = tab.state("state.view.left")
         assert left > 3
         assert f"{left} bouts left" in tab.text("#progress")
-        tab.press("Enter", "x")
+        tab.press("Enter", "1")
+        assert "has begun" in tab.refused("Enter")
+        tab.press("z", "x")
         (name, _), (_, start_s, end_s) = tab.state("[state.sheet.track, state.selected]")
         tab.press("w", "q")
         first_s = tab.state("state.selected[1]")

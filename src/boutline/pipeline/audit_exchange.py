@@ -36,13 +36,17 @@ CLIP = re.compile(r"audit-(\d+)-window-(\d+)", re.IGNORECASE)
 BOX_COLOR = "#d55e00"
 
 
+def check_empty(folder: Path) -> None:
+    """Refuse a folder to export to, before anything is drawn."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, and may hold scoring. Give a new folder.")
+    check_writable(folder)
+
+
 def export_audit(
     desk: Desk, audit: Audit, footage: Footage, folder: Path, count: int, problems: Problems
 ) -> None:
     """Write the next windows that are not done, and a project without any event."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not empty, and may hold scoring. Give a new folder.")
-    check_writable(folder)
     with desk.open():
         closed = desk.closed()
     if not (places := [at for at in range(len(audit.order)) if at not in closed][:count]):

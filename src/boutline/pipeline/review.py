@@ -15,15 +15,16 @@ from boutline.core.files import Labels, Location, as_paths, replacing
 from boutline.core.machine import Machine
 from boutline.formats.output_folder import check_writable, read_manifest
 from boutline.formats.settings import read_ethogram
-from boutline.formats.sources import SOURCES_FILE, Sources, write_sources
+from boutline.formats.sources import SOURCES_FILE, Sources, read_sources, write_sources
 from boutline.pipeline import audit_exchange
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.review_footage import Footage, with_lengths
 from boutline.pipeline.review_results import Review, check_columns, update_results
 from boutline.reviewing.actions import begin_audit
-from boutline.reviewing.desk import Desk, check_same_footage
+from boutline.reviewing.desk import SAME_NAMES, Desk, check_same_footage
 from boutline.reviewing.journal import REVIEW_FOLDER, Behaviors
+from boutline.reviewing.predictions import has_predictions
 from boutline.reviewing.server import Server
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ def review(
     export or import, nothing is served.
     """
     problems = Problems(Progress(quiet=quiet))
+    if new_audit and import_audit:
+        raise InputError("A new audit has no scored clips yet. Leave out --new-audit.")
+    if export_audit:
+        audit_exchange.check_empty(Path(export_audit))
     desk = open_desk(Path(source), Path(out) if out else None, problems)
     with desk.open():
         _note_wishes(desk, ethogram, [by] if isinstance(by, str) else by, within)
@@ -98,6 +103,10 @@ def open_desk(source: Path, out: Path | None, problems: Problems) -> Desk:
         check_writable(out)
         recordings = with_starts(find_recordings(source, problems.progress))
         check_same_footage(out, recordings)
+        if has_predictions(out):
+            names = [each.name for each in read_sources(out / SOURCES_FILE, out).recordings]
+            if not set(names) & {each.name for each in recordings}:
+                raise InputError(f'{source} has no "{names[0]}", as {out} has. {SAME_NAMES}')
         with replacing(out / REVIEW_FOLDER / SOURCES_FILE) as scratch:
             write_sources(Sources(recordings=with_lengths(recordings, problems)), scratch, out)
     desk = Desk(out or source)

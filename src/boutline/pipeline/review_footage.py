@@ -20,6 +20,13 @@ from boutline.video.proxy import Files
 OPEN_AT_ONCE = 64
 
 
+class _Silent(Progress):
+    """The page says what is wrong with a file. The terminal would say so for every clip."""
+
+    def warn(self, text: str, heading: str = "Note") -> None:
+        pass
+
+
 class Footage:
     """Any thread may ask. What is remembered is forgotten when there are new predictions."""
 
@@ -44,11 +51,11 @@ class Footage:
         return [(part, part.offset_s) for part in self.parts(key)]
 
     def _read(self) -> Tracks | None:
-        path, problems = self._sources.tracks, Problems(Progress(quiet=True))
+        path, problems = self._sources.tracks, Problems(_Silent())
         return Tracks(Path(path), self._sources.recordings, problems) if path else None
 
     def _open(self, name: str) -> Subjects:
-        recording, problems = self._desk.recordings.get(name), Problems(Progress(quiet=True))
+        recording, problems = self._desk.recordings.get(name), Problems(_Silent())
         if not recording or not (parts := index_parts(recording, problems)):
             raise InputError(
                 f"{' '.join(problems.failures) or f'{name} is no longer listed.'} If the footage "

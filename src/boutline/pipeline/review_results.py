@@ -61,7 +61,7 @@ def update_results(desk: Desk) -> Review:
         if not lines and not desk.audit:
             return Review(desk.folder, reviewed, _summary(predictions, sheets), None)
         write_own(reviewed, desk.folder, REVIEWED_FILE)
-        by = desk.wishes.by
+        by = [one for one in desk.wishes.by if _can_place(one, predictions.sources.recordings)]
     checked, summary = audit_results(desk, by), _summary(predictions, sheets)
     corrected = corrected_table(sheets, predictions.ethogram.names)
     with desk.open():
@@ -98,6 +98,15 @@ def check_columns(by: Sequence[str], recordings: Sequence[Recording]) -> None:
                 )
         elif column_key(column) != "subject":
             groups_by(column, recordings)
+
+
+def _can_place(column: str, recordings: Sequence[Recording]) -> bool:
+    """A column that was asked for earlier may be missing from newer predictions."""
+    try:
+        check_columns([column], recordings)
+    except InputError:
+        return False
+    return True
 
 
 def _is_hour(column: str, recordings: Sequence[Recording]) -> bool:

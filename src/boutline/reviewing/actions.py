@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from boutline.core import spans
+from boutline.core.errors import InputError
 from boutline.core.ethogram import MOST_BEHAVIORS, OBSERVED, Behavior, Kind, behavior_key
 from boutline.core.scores import COLUMN_NAMES
 from boutline.core.spans import Spans
@@ -20,12 +21,16 @@ class _Action(BaseModel):
 
 
 class Change(_Action):
-    """Put bouts in the place of one, or else confirm a span. `window` is an audit's, if any."""
+    """Put bouts in the place of one, or else confirm a span. `window` is an audit's, if any.
+
+    Unless it `vouches`, it says nothing of the time around its bouts.
+    """
 
     did: Annotated[str, Field(max_length=40)]
     track: Key
     old: Bout | None = None
     new: Annotated[list[Bout], Field(max_length=2 * MOST_BEHAVIORS)] = []
+    vouches: bool = True
     confirm: Span | None = None
     window: tuple[int, int] | None = None
 
@@ -57,6 +62,7 @@ def change(desk: Desk, action: Change, filmed: Spans | None) -> None:
         (paints, watched), at_s = sheet.confirming(*action.confirm), action.confirm
     elif first := action.old or next(iter(action.new), None):
         (paints, watched), at_s = sheet.replacing(action.old, action.new), first[1:]
+        watched = watched if action.vouches else []
     else:
         return
     if filmed is not None:
@@ -70,10 +76,11 @@ def change(desk: Desk, action: Change, filmed: Spans | None) -> None:
 
 
 def begin_audit(desk: Desk, seed: int | None) -> None:
-    """Draw from all the observed time, for the model's behaviors if there is a model."""
-    ethogram = desk.predictions.ethogram if desk.predictions.scores else desk.ethogram
+    """Draw from all the observed time. Only a prediction has found out which can be read."""
+    if not desk.predictions.scores:
+        raise InputError(f"An audit corrects predictions, and {desk.folder} has none yet.")
     bouts = {key: desk.sheet(key).corrected for key in desk.predictions.bouts}
-    draw_audit(desk.folder, ethogram, bouts, seed)
+    draw_audit(desk.folder, desk.predictions.ethogram, bouts, seed)
 
 
 def close(desk: Desk, action: Close) -> None:

@@ -78,8 +78,6 @@ def draw_audit(
         for key, own in bouts.items()
         if len(own.observed)
     ]
-    if not bases or not ethogram.behaviors:
-        raise InputError("An audit needs readable footage and at least one behavior. Add one.")
     seed, number = secrets.randbits(32) if seed is None else seed, count_audits(folder) + 1
     count = sum(len(tile(own.observed)) for own in bouts.values())
     order = np.random.default_rng(seed).permutation(count)[:MOST_WINDOWS].tolist()

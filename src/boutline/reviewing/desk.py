@@ -20,6 +20,10 @@ from boutline.reviewing.journal import REVIEW_FOLDER, Behaviors, Edit, Journal, 
 from boutline.reviewing.predictions import read_predictions, stamp, telling_mark
 from boutline.reviewing.sheet import Made, Sheet
 
+SAME_NAMES = (
+    "Give the folder of footage in which it has that name, or another folder with -o. To add "
+    "columns, put a recordings.csv in the footage's folder, as `boutline scan` does."
+)
 NOTHING_SEEN = Bouts(spans.as_spans(), {})
 
 
@@ -123,7 +127,10 @@ class Desk:
 
 
 def check_same_footage(folder: Path, recordings: Sequence[Recording]) -> None:
-    """Cameras reuse names, and a review must never be laid over another card's footage."""
+    """Cameras reuse names, and a review must never be laid over another card's footage.
+
+    Nor may the same footage come back under other names, which would leave its review behind.
+    """
     journal = Journal(folder)
     journal.catch_up()
     edits = [line for line in journal.lines if isinstance(line, Edit) and line.footage]
@@ -134,3 +141,9 @@ def check_same_footage(folder: Path, recordings: Sequence[Recording]) -> None:
             f"{folder} holds a review of other footage that is also named {some(others, 3)}. "
             "Give another folder with -o."
         )
+    gone = {marks[name]: name for name in marks.keys() - {each.name for each in recordings}}
+    for each in recordings if gone else ():
+        if each.name not in marks and (earlier := gone.get(telling_mark(each))):
+            raise InputError(
+                f'The review in {folder} knows "{each.name}" as "{earlier}". {SAME_NAMES}'
+            )

@@ -83,8 +83,9 @@ def _add_reading(app: FastAPI, desk: Desk, helpers: Helpers) -> None:
     def windows(skip: Count = 0, like: str | None = None) -> Response:
         with desk.open():
             sheets = {key: desk.sheet(key) for key in desk.predictions.bouts}
-            skip = max(skip, 0)
-            coming = helpers.suggester.suggest(sheets, [like] if like else [], skip + 4)[skip:]
+            finished = {(edit.track, edit.at_s) for edit in desk.edits.values()}
+            ranked = helpers.suggester.suggest(sheets, finished, [like] if like else [])
+            coming = ranked[skip % max(len(ranked), 1) :][:4]
             view: View = {"study": study_view(desk), "coming": coming}
             view |= {"compared": helpers.suggester.progress, "notice": helpers.suggester.problem}
             if coming:

@@ -3,6 +3,7 @@
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import TracebackType
@@ -63,8 +64,9 @@ class Server:
 
     def wait(self) -> None:
         """Block until Ctrl-C."""
+        # A join that is interrupted would take the thread for ended.
         while self._thread.is_alive():
-            self._thread.join(0.5)
+            time.sleep(0.2)
 
     def close(self) -> None:
         """Stop serving, and bring the results up to date."""

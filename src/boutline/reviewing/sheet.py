@@ -76,10 +76,10 @@ class Sheet:
             lanes[name] = bouts, waiting
         return lanes
 
-    def as_bouts(self, by_behavior: Mapping[str, Spans], observed: Spans) -> Bouts:
+    @staticmethod
+    def as_bouts(by_behavior: Mapping[str, Spans], observed: Spans) -> Bouts:
         """Make point events instants again."""
-        points = self.ethogram.names_of("point")
-        own = {n: b[:, [0, 0]] if n in points else b for n, b in by_behavior.items()}
+        own = {n: np.where(np.diff(b) < 1.5 * TICK_S, b[:, :1], b) for n, b in by_behavior.items()}
         return Bouts(observed, own)
 
     @cached_property

@@ -39,8 +39,10 @@ class Suggester:
         """How many windows have been looked at, and of how many."""
         return sum(one in self._looks for one in self._windows), len(self._windows)
 
-    def suggest(self, sheets: Mapping[Key, Sheet], like: Sequence[str], count: int) -> list[Window]:
-        """Return the best that are not yet watched: like some behaviors' marks, if it has any."""
+    def suggest(
+        self, sheets: Mapping[Key, Sheet], finished: set[Window], like: Sequence[str]
+    ) -> list[Window]:
+        """Rank those that are not yet watched: like some behaviors' marks, if it has any."""
         if not self._windows or any(key not in sheets for key, _ in self._windows):
             self._windows = _dealt(sheets)
         marks = [
@@ -54,12 +56,14 @@ class Suggester:
         if not self.problem and not (self._worker and self._worker.is_alive()):
             self._worker = threading.Thread(target=self._look, daemon=True)
             self._worker.start()
-        done = {one for one in self._windows if _is_watched(sheets[one[0]], one[1])}
+        done = {
+            one for one in self._windows if one in finished or _is_watched(sheets[one[0]], one[1])
+        }
         left = [one for one in self._windows if one not in done]
         seen = [one for one in left if len(self._looks.get(one, ()))]
         merits = self._likeness(seen) if self._known(self._marks) else self._novelty(seen, done)
         ranked = [seen[at] for at in np.argsort(-merits, kind="stable")]
-        return [*ranked, *(one for one in left if one not in self._looks)][:count]
+        return [*ranked, *(one for one in left if one not in self._looks)]
 
     def close(self) -> None:
         """Stop looking."""

@@ -21,6 +21,7 @@ export const state = {
   watchedFrom: null,
   attention: false,
   turning: false,
+  seen: false,
   get blind() {
     return this.mode === "audit";
   },
@@ -45,6 +46,7 @@ const BEGIN =
 export const player = new Player($("picture"), (problem) => {
   if (!state.sheet) return;
   curtain(problem);
+  state.seen ||= Boolean(player.frame && !problem);
   state.reached = Math.max(state.reached, player.frame?.[1] ?? player.time);
   $("clock").textContent =
     `${clock(player.time, 3)}${player.speed === 1 ? "" : ` at ${player.speed}×`}`;
@@ -154,6 +156,7 @@ async function showNext() {
 async function present([start, end]) {
   const around = state.span ? 1 : Math.max(4, (end - start) / 4);
   player.stop();
+  state.seen = false;
   player.time = start;
   timeline.look(start - around, end + around);
   describe();
@@ -168,7 +171,7 @@ async function present([start, end]) {
 }
 
 export async function visit(track, span) {
-  take(await get("sheet", about(track)));
+  take({ ...(await get("sheet", about(track))), bout: null });
   Object.assign(state, { span: null, selected: null, open: new Map(), watchedFrom: null });
   await present(span);
   await go(span[0]);
@@ -188,7 +191,7 @@ export function describe() {
   const { sheet, selected, view, mode, study } = state;
   for (const button of document.querySelectorAll("nav button")) {
     button.setAttribute("aria-current", button.dataset.mode === mode);
-    button.hidden = button.dataset.mode === "queue" && !study.predicted;
+    button.hidden = button.dataset.mode !== "windows" && !study.predicted;
   }
   $("report").hidden = !study.predicted;
   const watched = `${(study.watched_s / 60).toFixed(1)} min checked`;

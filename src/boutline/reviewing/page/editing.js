@@ -8,7 +8,6 @@ import {
   player,
   refresh,
   say,
-  select,
   selectAt,
   selectedLane,
   state,
@@ -16,6 +15,7 @@ import {
 } from "./desk.js";
 
 const SEEN_TO_S = 0.5;
+const FINISHED = "finished a window";
 
 export async function save(path, body, done) {
   const answer = await post(path, body);
@@ -27,7 +27,13 @@ export async function save(path, body, done) {
 const change = (did, more) =>
   save(
     "change",
-    { did, track: state.sheet.track, window: state.view.window, ...more },
+    {
+      did,
+      track: state.sheet.track,
+      window: state.view.window,
+      vouches: state.mode === "queue" && !state.span,
+      ...more,
+    },
     `Saved: ${did}.`,
   );
 
@@ -40,6 +46,23 @@ async function edit(did, old, bouts) {
 function chosen() {
   if (!state.selected) throw new Error("No bout is selected. F selects the next one.");
   return state.selected;
+}
+
+function checkSeen() {
+  if (state.study.predicted && !state.seen) {
+    throw new Error(
+      `What cannot be seen cannot be decided. ${state.blind ? "J" : "N"} passes over it.`,
+    );
+  }
+}
+
+// A mark or a click may have moved the selection from the bout that is on offer.
+function toAccept() {
+  const waits = ([name, start, end]) =>
+    state.sheet.lanes
+      .find((lane) => lane.name === name)
+      .bouts.some(([a, b, waiting]) => waiting && a === start && b === end);
+  return [state.selected, state.view.bout].find((bout) => bout && waits(bout));
 }
 
 function chosenState() {
@@ -62,12 +85,15 @@ export async function accept() {
 async function decide() {
   if (state.blind && !state.view.begun) await save("audit", {}, "The audit has begun.");
   else if (state.span) await finishWindow();
-  else if (state.selected && state.sheet)
-    await change("accepted", { old: chosen(), new: [chosen()] });
+  else if (state.sheet && toAccept()) {
+    checkSeen();
+    await change("accepted", { old: toAccept(), new: [toAccept()] });
+  }
 }
 
 async function finishWindow() {
   if (!state.sheet.lanes.length) throw new Error("Press B to name a behavior first.");
+  checkSeen();
   if (state.reached < state.span[1] - SEEN_TO_S)
     throw new Error("Watch the window to its end first.");
   for (const [name, start] of [...state.open]) {
@@ -76,7 +102,7 @@ async function finishWindow() {
   }
   if (state.blind)
     await save("close", { window: state.view.window, how: "scored" }, "Saved: the window.");
-  else await change("finished a window", { confirm: state.span });
+  else await change(FINISHED, { confirm: state.span });
 }
 
 export async function passOver() {
@@ -92,6 +118,7 @@ export async function passOver() {
 export async function reject() {
   if (state.span) return edit("rejected", chosen(), []);
   const old = chosen();
+  checkSeen();
   state.turning = true;
   await change("rejected", { old }).finally(() => (state.turning = false));
   await advance();
@@ -148,7 +175,7 @@ export async function mark(at) {
     state.open.delete(lane.name);
   } else {
     state.open.set(lane.name, now[0]);
-    select(lane.name, null);
+    state.lane = at;
     say(`“${lane.name}” has begun. Press the same key at its last frame.`);
   }
   describe();
@@ -187,7 +214,14 @@ export async function undo() {
   }
   if (!undone.window) {
     await (here && !state.blind && state.span ? refresh() : visit(undone.track, undone.at_s));
-    if (undone.behavior) selectAt([undone.behavior, ...undone.at_s]);
+    if (undone.did === FINISHED)
+      Object.assign(state, {
+        mode: "windows",
+        span: undone.at_s,
+        view: { compared: [0, 0], ...state.view },
+      });
+    if (undone.behavior && undone.did !== FINISHED) selectAt([undone.behavior, ...undone.at_s]);
   }
+  describe();
   say(`Undone: ${undone.did}.`);
 }

@@ -30,6 +30,7 @@ const SHOWN = {
   PageDown: "PgDn",
 };
 const ANYWHERE = new Set(["Enter", "d", "z", "b", "g", "p", "l"]);
+const LEAVING = new Set(["n", "p", "g", "l"]);
 const REPEATING = /^(Arrow|Page|[qwer+-]$)/;
 
 const KEYS = [
@@ -64,8 +65,13 @@ const KEYS = [
   [ALL, "next tab", { d: () => setMode() }],
 ];
 
+function checkNoneOpen() {
+  for (const [name] of state.open)
+    throw new Error(`“${name}” has begun. End it with its key, or drop it with Z.`);
+}
+
 function skip(by) {
-  state.skip = state.mode === "queue" ? state.skip + by : Math.max(state.skip + by, 0);
+  state.skip += by;
   return advance();
 }
 
@@ -121,7 +127,8 @@ function toggleLikeness() {
 }
 
 function setMode(mode) {
-  const modes = ALL.split(" ").slice(state.study.predicted ? 0 : 1);
+  checkNoneOpen();
+  const modes = state.study.predicted ? ALL.split(" ") : ["windows"];
   Object.assign(state, {
     mode: mode ?? modes[(modes.indexOf(state.mode) + 1) % modes.length],
     skip: 0,
@@ -197,7 +204,10 @@ function press(key, event = {}) {
   if (event.repeat && (waiting || !REPEATING.test(key))) return;
   // A decision that is typed before its bout is on screen would be about something unseen.
   if (waiting && state.turning && ["Enter", "x"].includes(key)) return;
-  act(() => (state.sheet || ANYWHERE.has(key)) && action());
+  act(() => {
+    if (LEAVING.has(key) || (!state.span && ["Enter", "x"].includes(key))) checkNoneOpen();
+    return (state.sheet || ANYWHERE.has(key)) && action();
+  });
 }
 
 addEventListener("keydown", (event) => {
@@ -234,8 +244,6 @@ addEventListener("focus", () => state.sheet && !waiting && act(refresh));
 
 act(async () => {
   state.study = (await get("audit")).study;
-  const wanted = location.hash.slice(1);
-  await setMode(
-    ["windows", "audit"].includes(wanted) ? wanted : state.study.predicted ? "queue" : "windows",
-  );
+  const wanted = ALL.split(" ").find((mode) => location.hash === `#${mode}`) ?? "queue";
+  await setMode(state.study.predicted ? wanted : "windows");
 });
