@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-slurm lint
 
 demo: .venv/installed
 	$(BIN)/boutline demo -o boutline-demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs root, and the packages that tests/with-slurm names.
+test-slurm: .venv/installed
+	tests/with-slurm $(BIN)/pytest -m slurm
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -1,6 +1,8 @@
 import os
 import shutil
+import signal
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +16,8 @@ from boutline.cli.main import main
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+# A shell's background jobs ignore Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SMALL_RECIPE = """
 [frames]
@@ -167,6 +171,19 @@ def done(recipe, tmp_path_factory):
     machine = boutline.Machine(device="cpu", precision="float32", cache=folder / "cache")
     run = boutline.run(footage, labels, folder / "out", recipe=recipe, machine=machine, quiet=True)
     return SimpleNamespace(footage=footage, labels=labels, run=run, machine=machine)
+
+
+@pytest.fixture(scope="session")
+def season(done, tmp_path_factory):
+    """Unlabelled footage, and its undisturbed predictions. Do not change it."""
+    folder = tmp_path_factory.mktemp("season")
+    footage, machine = scenes.film_season(folder / "cards"), replace(done.machine, cores=2)
+
+    def predict(out, footage=footage, model=done.run.model, dense=False, **changes):
+        own = replace(machine, **changes)
+        return boutline.predict(model, footage, out, dense=dense, machine=own, quiet=True)
+
+    return SimpleNamespace(footage=footage, predict=predict, whole=predict(folder / "out").folder)
 
 
 @pytest.fixture

@@ -61,3 +61,15 @@ def taking_turns(number):
 def bouts_of(table, recording, behavior):
     own = table[(table.recording == recording) & (table.behavior == behavior)]
     return own[["start_s", "end_s"]].to_numpy()
+
+
+def film_season(folder):
+    """One long recording and three short ones, all different."""
+    film(folder / "long.mp4", [("feed", 10 * n + 8, 10 * n + 12) for n in range(11)], 120, 9)
+    for number in range(3):
+        film(folder / f"card1/{number}.mp4", taking_turns(number), 12, 20 + number)
+    return folder
+
+
+def same_results(one, other, names=("bouts.csv", "summary.csv")):
+    return all((one / name).read_bytes() == (other / name).read_bytes() for name in names)

@@ -18,7 +18,7 @@ from boutline.models.fast_layers import attend
 from boutline.models.network import normalize
 from boutline.models.weights import find_weights
 from boutline.video import sparing
-from boutline.video.frames import read_frames
+from boutline.video.decoding import decode
 from boutline.video.index import index_video
 from boutline.video.sampling import every
 
@@ -87,9 +87,9 @@ def test_a_failed_job_stops_the_others():
 
 def seen(index, used, *, spare):
     """Return the times of all frames, the used pictures, and how many frames were decoded."""
-    frames = list(read_frames(index, None, used if spare else None))
+    frames = list(decode(index, None, sparing.spare_frames(index, used if spare else None)))
     pictures = [frame.picture(32, 18).tobytes() for frame in frames if used[frame.number]]
-    return [(f.time_s, f.end_s) for f in frames], pictures, len({id(f._decoded) for f in frames})
+    return [(f.time_s, f.end_s) for f in frames], pictures, len({id(f.planes) for f in frames})
 
 
 def test_sparing_frames_changes_no_time_or_picture_of_any_camera_file(cameras, monkeypatch):

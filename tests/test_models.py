@@ -18,7 +18,7 @@ from boutline.models.weights import find_weights
 from boutline.pipeline.reading import ahead, blocks_of, read_blocks
 from boutline.video.frames import read_frames
 from boutline.video.index import index_video
-from boutline.video.sampling import Feed, sample_frames
+from boutline.video.sampling import Feed, Sampler, every
 
 
 @pytest.mark.parametrize("whole_block", [False, True])
@@ -116,12 +116,17 @@ def test_change_knows_left_from_right():
     assert drift([3, 2]) < -0.5
 
 
+def sample_frames(index, stride_s):
+    sampler = Sampler(every(index, stride_s))
+    return [*filter(None, map(sampler.add, read_frames(index))), sampler.held]
+
+
 @pytest.mark.parametrize("stride_s", [0.01, 0.2, 0.7])
 def test_samples_stand_for_exactly_the_readable_time(cameras, stride_s):
     folder, truths = cameras
     for name in (n for n, truth in truths.items() if truth["outcome"] in ("ok", "partial")):
         frames = list(read_frames(index := index_video(folder / name)))
-        samples = list(sample_frames(index, stride_s))
+        samples = sample_frames(index, stride_s)
         covered = spans.merge([(sample.start_s, sample.end_s) for sample in samples])
         assert covered == pytest.approx(spans.merge([(f.time_s, f.end_s) for f in frames])), name
         assert all(s.start_s <= s.time_s < s.end_s for s in samples), name
@@ -137,7 +142,7 @@ def test_a_block_is_the_same_whichever_others_are_decoded(cameras, recipe, backb
         blocks = blocks_of(encoder, feed)
         whole = [sample.times for sample in sample_frames(feed.index, 0.045)]
         for groups in [blocks], [[block] for block in blocks]:
-            events = [event for group in groups for event in read_blocks(encoder, group)]
+            events = [event for group in groups for event in read_blocks(encoder.due, group)]
             assert [sample.times for _, sample in events if sample] == whole, name
             assert [block for block, sample in events if not sample] == blocks, name
 

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from boutline.core.errors import InputError
     from boutline.core.machine import Machine
+    from boutline.core.slurm import Slurm
     from boutline.formats.scores_file import read_scores
     from boutline.pipeline.adapt import Adapted, adapt
     from boutline.pipeline.benchmark import benchmark
     from boutline.pipeline.bouts import bouts
+    from boutline.pipeline.cluster.status import Jobs, status
+    from boutline.pipeline.cluster.submit import submit
     from boutline.pipeline.compare import Comparison, compare
     from boutline.pipeline.demo import demo
     from boutline.pipeline.evaluate import Evaluation, evaluate
@@ -34,11 +37,13 @@ __all__ = [
     "Evaluation",
     "Explanation",
     "InputError",
+    "Jobs",
     "Machine",
     "Overlay",
     "Prediction",
     "Review",
     "Run",
+    "Slurm",
     "Summary",
     "Tracking",
     "Training",
@@ -56,6 +61,8 @@ __all__ = [
     "review",
     "run",
     "scan",
+    "status",
+    "submit",
     "summarize",
     "track",
     "train",
@@ -72,6 +79,10 @@ _HOMES = {
     "Evaluation": "pipeline.evaluate",
     "Explanation": "pipeline.explain",
     "InputError": "core.errors",
+    "Jobs": "pipeline.cluster.status",
+    "Slurm": "core.slurm",
+    "status": "pipeline.cluster.status",
+    "submit": "pipeline.cluster.submit",
     "Machine": "core.machine",
     "Prediction": "pipeline.predict",
     "Review": "pipeline.review_results",

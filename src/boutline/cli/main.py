@@ -1,7 +1,7 @@
 """The commands. Each passes its arguments to the function of the same name."""
 
 import io
-import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -11,13 +11,15 @@ from typing import Annotated
 import typer
 
 import boutline
+from boutline.cli import cluster_options as s
 from boutline.cli import label_options as c
 from boutline.cli import options as o
 from boutline.cli import review_options as r
 from boutline.core.adaptation import DEFAULT_ADAPTATION
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, explained
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_DETECTOR, DEFAULT_RECIPE, DETECTION_STRIDE_S
+from boutline.core.stopping import STOPPED, interruptible
 from boutline.core.wording import counted, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -135,7 +137,9 @@ def labels(
 
 
 @app.command()
+@s.with_slurm
 def evaluate(
+    launch: s.Launch,
     footage: o.Footage,
     labels: o.Labels,
     out: o.Out,
@@ -151,19 +155,23 @@ def evaluate(
     cores: o.Cores = None,
     cache: o.Cache = None,
     cache_gb: o.CacheGb = Machine.cache_gb,
+    shard: s.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Measure accuracy on groups that the model never saw."""
-    result = boutline.evaluate(
+    failures = launch(
+        boutline.evaluate,
         footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
         tracks=tracks, backbone=backbone, against=against, stride_s=stride,
-        machine=Machine(device, precision, cache, cache_gb, cores), quiet=quiet,
+        machine=Machine(device, precision, cache, cache_gb, cores, shard), quiet=quiet,
     )  # fmt: skip
-    _finish(result.failures)
+    _finish(failures)
 
 
 @app.command()
+@s.with_slurm
 def train(
+    launch: s.Launch,
     footage: o.Footage,
     labels: o.Labels,
     out: o.Out,
@@ -181,16 +189,19 @@ def train(
     quiet: o.Quiet = False,
 ) -> None:
     """Train a model on everything that is labelled."""
-    result = boutline.train(
+    failures = launch(
+        boutline.train,
         footage, labels, out, recipe=recipe, group_by=group_by, ethogram=ethogram,
         tracks=tracks, backbone=backbone, stride_s=stride,
         machine=Machine(device, precision, cache, cache_gb, cores), quiet=quiet,
     )  # fmt: skip
-    _finish(result.failures)
+    _finish(failures)
 
 
 @app.command()
+@s.with_slurm
 def predict(
+    launch: s.Launch,
     model: o.Model,
     footage: o.Footage,
     out: o.Out,
@@ -203,15 +214,34 @@ def predict(
     precision: o.Precision = "auto",
     cores: o.Cores = None,
     cache: o.Cache = None,
+    shard: s.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Apply a model to footage: bouts, a summary and a report."""
-    result = boutline.predict(
+    failures = launch(
+        boutline.predict,
         model, footage, out, tracks=tracks, backbone=backbone, recipe=recipe,
         scores_table=scores_table, dense=dense,
-        machine=Machine(device, precision, cache, cores=cores), quiet=quiet,
+        machine=Machine(device, precision, cache, cores=cores, shard=shard), quiet=quiet,
     )  # fmt: skip
-    _finish(result.failures)
+    _finish(failures)
+
+
+@app.command()
+def status(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="What followed -o with --slurm.")],
+    resubmit: Annotated[bool, typer.Option("--resubmit", help="Submit again what failed.")] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="End the jobs.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Stay until they end.")] = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Show how the Slurm jobs of a result are getting on, and resubmit those that failed."""
+    from boutline.pipeline.cluster.status import unfinished
+
+    jobs = boutline.status(out, resubmit=resubmit, cancel=cancel, wait=wait, quiet=quiet)
+    if not cancel and (problem := unfinished(jobs, out)):
+        raise InputError(problem)
+    _finish(jobs.failures)
 
 
 @app.command()
@@ -267,7 +297,9 @@ def explain(
 
 
 @app.command()
+@s.with_slurm
 def track(
+    launch: s.Launch,
     footage: o.Footage,
     out: Annotated[Path, typer.Option("--out", "-o", help="The tracks table to write.")],
     prompt: Annotated[
@@ -282,14 +314,17 @@ def track(
         Path | None, typer.Option(metavar="FOLDER", help="Also write videos with the boxes.")
     ] = None,
     device: o.Device = "auto",
+    cores: o.Cores = None,
+    shard: s.Shard = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Find animals and follow them, for --tracks."""
-    result = boutline.track(
+    failures = launch(
+        boutline.track,
         footage, out, detector=detector, prompt=prompt, threshold=threshold, stride_s=stride,
-        preview=preview, machine=Machine(device), quiet=quiet,
+        preview=preview, machine=Machine(device, cores=cores, shard=shard), quiet=quiet,
     )  # fmt: skip
-    _finish(result.failures)
+    _finish(failures)
 
 
 @app.command()
@@ -307,7 +342,9 @@ def overlay(
 
 
 @app.command()
+@s.with_slurm
 def adapt(
+    launch: s.Launch,
     footage: Annotated[
         list[Path], typer.Argument(metavar="FOOTAGE", help="Videos, folders or recordings tables.")
     ],
@@ -321,15 +358,17 @@ def adapt(
     batch_size: Annotated[int | None, typer.Option(help="Clips a step, over all devices.")] = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    cores: o.Cores = None,
     quiet: o.Quiet = False,
 ) -> None:
     """Let a V-JEPA backbone go on learning from footage that nobody labelled."""
-    result = boutline.adapt(
+    failures = launch(
+        boutline.adapt,
         footage, out, recipe=recipe, backbone=backbone, tracks=tracks, detector=detector,
-        prompt=prompt, steps=steps, batch_size=batch_size, machine=Machine(device, precision),
-        quiet=quiet,
+        prompt=prompt, steps=steps, batch_size=batch_size,
+        machine=Machine(device, precision, cores=cores), quiet=quiet,
     )  # fmt: skip
-    _finish(result.failures)
+    _finish(failures)
 
 
 @app.command()
@@ -447,17 +486,18 @@ def _finish(failures: Sequence[str]) -> None:
 
 def main() -> None:
     """Run a command. What the user can mend is said in a sentence, without a traceback."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A log file on Windows cannot hold every name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="boutline")
-    except InputError as error:
-        sys.exit(f"Error: {printable(str(error))}")
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        sys.exit(
-            f"Error: {printable(where)}{error.strerror or error}. Check that the drive is "
-            "connected, has room, and may be used by you."
-        )
+    with interruptible() as signals:
+        try:
+            app(prog_name="boutline")
+        except (InputError, OSError) as error:
+            sys.exit(f"Error: {printable(explained(error))}")
+        except BaseException as error:
+            # A library that is interrupted may raise anything. Typer makes that an exit.
+            status = error.code if isinstance(error, SystemExit) else None
+            if status == 0 or not (signals or status == 128 + signal.SIGINT):
+                raise
+            print(STOPPED, file=sys.stderr)
+            sys.exit(128 + [*signals, signal.SIGINT][0])

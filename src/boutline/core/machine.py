@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from boutline.core.shards import Shard
+
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 # More threads than this only wait for each other in Python.
@@ -14,13 +16,26 @@ MOST_CORES = 32
 @dataclass(frozen=True)
 class Machine:
     """Without `cache`, tokens are kept in the user's own cache folder. Without `cores`, all are
-    used that the process may use."""
+    used that the process may use.
+
+    With a `shard`, such as "3/8", `predict`, `track` and `evaluate` do and save only that share of
+    the work, and return empty tables.
+    """
 
     device: Device = "auto"
     precision: Precision = "auto"
     cache: str | Path | None = None
     cache_gb: float = 10.0
     cores: int | None = None
+    shard: str | None = None
+
+    def __post_init__(self) -> None:
+        Shard.parse(self.shard)
+
+    @property
+    def share(self) -> Shard:
+        """Without a shard, that is all of it."""
+        return Shard.parse(self.shard)
 
     @property
     def threads(self) -> int:

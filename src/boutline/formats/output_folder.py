@@ -11,9 +11,11 @@ from typing import Any
 
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.files import checksum, replacing
+from boutline.formats.locks import holding
 
 RESULTS_FORMAT = 1
 MANIFEST = "boutline.json"
+WRITING = ".boutline-writing"
 
 
 class OutputFolder:
@@ -40,7 +42,7 @@ class OutputFolder:
     def writing(self) -> Iterator[Path]:
         """Yield a scratch folder. If the block ends well, its files replace the earlier ones."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=self.path) as name:
+        with holding(self.path / WRITING), self._scratch() as name:
             scratch = Path(name)
             yield scratch
             files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}
@@ -62,6 +64,11 @@ class OutputFolder:
             self._describe(target, files=others | files)
             if obstacles:
                 raise InputError("\n".join([*obstacles, f"The new results are in {target}."]))
+
+    def _scratch(self) -> "tempfile.TemporaryDirectory[str]":
+        for left_by_a_kill in self.path.glob(f"{WRITING}-*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        return tempfile.TemporaryDirectory(prefix=f"{WRITING}-", dir=self.path)
 
     def _written(self) -> dict[str, str]:
         manifest = read_manifest(self.path) or {"files": {}, "coming": {}}

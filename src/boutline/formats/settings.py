@@ -1,4 +1,4 @@
-"""TOML files that users write: recipes and ethograms."""
+"""TOML files that users write: recipes, ethograms and what to ask of a cluster."""
 
 import tomllib
 from importlib import resources
@@ -11,6 +11,7 @@ from boutline.core.adaptation import DEFAULT_ADAPTATION, AdaptRecipe
 from boutline.core.errors import InputError
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.recipe import DEFAULT_RECIPE, AnyRecipe
+from boutline.core.slurm import Slurm
 from boutline.core.wording import some
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -44,7 +45,11 @@ def _validated(
         for problem in error.errors():
             place = ".".join(str(part) for part in problem["loc"] if part != values.get("method"))
             unknown = f"there is no such setting{hint}. Check its spelling and its section"
-            cause = unknown if problem["type"] == "extra_forbidden" else problem["msg"]
+            cause = (
+                unknown
+                if problem["type"] == "extra_forbidden"
+                else problem["msg"].removeprefix("Value error, ")
+            )
             lines.append(f"{source}: {place or 'method'}: {cause}.")
         raise InputError("\n".join(lines)) from error
 
@@ -133,3 +138,11 @@ def read_ethogram(path: Path) -> Ethogram:
         (*map(Behavior, declared.states), *(Behavior(name, "point") for name in declared.points)),
         exclusive=declared.exclusive is not False,
     )
+
+
+def read_slurm(path: Path | None, options: dict[str, Any]) -> Slurm:
+    """Lay the options that were given over a settings file, if there is one."""
+    kind, stated = TypeAdapter(Slurm), _read_toml(path) if path else {}
+    _validated(kind, stated, path)
+    given = {name: value for name, value in options.items() if value is not None}
+    return _validated(kind, stated | given, "The options")

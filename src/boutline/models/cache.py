@@ -1,8 +1,11 @@
 """Tokens on disk, named by what they were made from."""
 
+import io
 import os
 import re
+import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from boutline.core.machine import Machine
 from boutline.models.tokens import Records
 
 OURS = re.compile(r"[0-9a-f]{32}-\d+\.npy")
+CHECK_BYTES = 4
 
 
 class TokenCache:
@@ -29,7 +33,11 @@ class TokenCache:
 
     def make_room(self, wanted: Collection[Path], new_bytes: int) -> None:
         """Delete other blocks until `new_bytes` more fit, and mark the wanted ones as in use."""
-        stored = [(p, p.stat()) for p in self.folder.glob("*.npy") if OURS.fullmatch(p.name)]
+        stored = []
+        for path in self.folder.glob("*.npy"):
+            # Another run may be making room too.
+            with suppress(FileNotFoundError):
+                stored += [(path, path.stat())] if OURS.fullmatch(path.name) else []
         excess = sum(stat.st_size for _, stat in stored) + new_bytes - self.budget_bytes
         for path, stat in sorted(stored, key=lambda entry: entry[1].st_mtime):
             if path in wanted:
@@ -39,26 +47,33 @@ class TokenCache:
                 excess -= stat.st_size
 
 
-def try_block(path: Path) -> Records | None:
-    """Map a block into memory, or return None if it is absent or cut short."""
+def has_block(path: Path) -> bool:
+    """Say whether a block is there and undamaged."""
     try:
-        records: Records = np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError):
-        return None
-    return records
+        content = memoryview(path.read_bytes())
+    except OSError:
+        return False
+    return content[-CHECK_BYTES:] == _check(content[:-CHECK_BYTES]) and len(content) > CHECK_BYTES
 
 
 def read_block(path: Path) -> Records:
     """Map a block that this run has already stored or seen."""
-    if (records := try_block(path)) is None:
+    try:
+        records: Records = np.load(path, mmap_mode="r")
+    except FileNotFoundError as error:
         raise InputError(
             f"{path} was removed while in use, perhaps by another run that needed the room. "
             "Run again, with a larger --cache-gb if several runs share the cache."
-        )
+        ) from error
     return records
 
 
 def write_block(path: Path, records: Records) -> None:
-    """Store a block whole or not at all."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.save(file, records)
+    """Store a block whole or not at all, with a checksum after it."""
+    np.save(content := io.BytesIO(), records)
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getvalue() + _check(content.getbuffer()))
+
+
+def _check(content: memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(CHECK_BYTES)

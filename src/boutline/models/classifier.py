@@ -19,6 +19,7 @@ from boutline.models.engine import Engine, Once
 from boutline.models.fast_layers import hasten_transformer
 from boutline.models.judge import Judge
 from boutline.models.network import COLOR_KEYS, load_network, normalize, with_usual_colors
+from boutline.models.storing import storing
 from boutline.models.weights import Weights
 from boutline.video.frames import Frame, Picture
 from boutline.video.sampling import Feed, Sample
@@ -127,7 +128,8 @@ class Classifier(Judge):
 
     def save(self, folder: Path) -> None:
         """Write it so that transformers can load it too."""
-        self.network.save_pretrained(folder)
+        with storing(folder):
+            self.network.save_pretrained(folder)
         colors = {key: self.weights.preprocessor.get(key) for key in COLOR_KEYS}
         # These two squash a picture, as was done in training. Many others would crop it.
         kind = "MobileViT" if colors["do_flip_channel_order"] else "ViT"

@@ -26,8 +26,14 @@ def check_in() -> None:
     _CHECK.get()()
 
 
-def on_cores(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int) -> Generator[Result]:
-    """Map in order. A job is drawn only when it is next to start. Closing this stops them all."""
+def on_cores(
+    work: Callable[[Job], Result], jobs: Iterable[Job], cores: int, at_once: int = 0
+) -> Generator[Result]:
+    """Map in order. A job is drawn only when it is next to start. Closing this stops them all.
+
+    Each job has a core, unless fewer may run `at_once`.
+    """
+    at_once = at_once or cores
     ordered: deque[Future[Result]] = deque()
     running: set[int] = set()
     stop, usual = threading.Event(), torch.get_num_threads()
@@ -51,12 +57,12 @@ def on_cores(work: Callable[[Job], Result], jobs: Iterable[Job], cores: int) -> 
         finally:
             running.remove(threading.get_ident())
 
-    pool, unfinished = ThreadPoolExecutor(cores), set[Future[Result]]()
+    pool, unfinished = ThreadPoolExecutor(at_once), set[Future[Result]]()
     try:
         for job in jobs:
             ordered.append(future := pool.submit(run, job))
             unfinished.add(future)
-            while len(unfinished) > cores:
+            while len(unfinished) > at_once:
                 unfinished = _after_one(unfinished)
             while ordered and ordered[0].done():
                 yield ordered.popleft().result()

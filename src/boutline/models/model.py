@@ -1,5 +1,6 @@
 """A model folder: model.json says everything but the weights."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from safetensors.torch import load
 
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Ethogram
+from boutline.core.files import checksum
 from boutline.core.machine import Machine
 from boutline.core.recipe import AnyRecipe, ClipRecipe, TuningRecipe
 from boutline.core.rule import BoutRule
@@ -62,11 +64,12 @@ class Card(BaseModel):
 
 @dataclass(frozen=True)
 class Model:
-    """All that prediction needs."""
+    """All that prediction needs. One that was read from files has a `fingerprint` of them."""
 
     card: Card
     scorer: Scorer
     familiar: Familiar | None = None
+    fingerprint: str = ""
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -102,7 +105,16 @@ def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> M
             familiar = Familiar(
                 np.load(folder / APPEARANCE_FILE).astype(float), card.familiar_within
             )
-    return Model(card, _load_scorer(folder, card, machine, backbone), familiar)
+    scorer = _load_scorer(folder, card, machine, backbone)
+    return Model(card, scorer, familiar, fingerprint_of(card, folder))
+
+
+def fingerprint_of(card: Card, folder: Path | None = None) -> str:
+    """Return what changes with anything that bears on a model's scores."""
+    files = [folder / name for name in MODEL_FILES if name != CARD] if folder else []
+    stated = card.model_dump_json(exclude={"made", "verdicts"})
+    weights = [checksum(path) for path in files if path.is_file()]
+    return hashlib.sha256(repr((stated, weights)).encode()).hexdigest()
 
 
 def _load_scorer(folder: Path, card: Card, machine: Machine, backbone: str | None) -> Scorer:

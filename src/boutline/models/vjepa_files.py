@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from boutline.core.errors import InputError
+from boutline.models.storing import storing
 from boutline.models.vjepa import Predictor, Shape, VideoTransformer
 from boutline.models.weights import CHECKPOINT_FILE, Weights
 
@@ -87,14 +88,16 @@ def write_vjepa(origin: Weights, networks: Mapping[str, nn.Module], folder: Path
         encoder = stored.get(TARGET) or stored[CONTEXT]
         layouts = {TARGET: encoder, CONTEXT: encoder, PREDICTOR: stored[PREDICTOR]}
         parts = {role: _theirs(networks[role], own) for role, own in layouts.items()}
-        torch.save(parts, folder / CHECKPOINT_FILE)
+        with storing(folder):
+            torch.save(parts, folder / CHECKPOINT_FILE)
         return
     tensors = {
         f"{part}.{name}": tensor
         for part, role in ((CONTEXT, TARGET), (PREDICTOR, PREDICTOR))
         for name, tensor in _theirs(networks[role], stored[part]).items()
     }
-    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    with storing(folder):
+        save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     for name in COPIED:
         if (origin.folder / name).is_file():
             shutil.copyfile(origin.folder / name, folder / name)

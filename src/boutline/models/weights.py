@@ -121,13 +121,17 @@ def _download(address: str) -> Path:
 
 
 def _from_hub(name: str, revision: str | None, also: Sequence[str], option: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
 
+    # A copy on disk is used without asking the network, so all works in the field.
+    config = try_to_load_from_cache(name, "config.json", revision=revision)
+    if isinstance(config, str) and _is_whole(Path(config).parent):
+        return Path(config).parent
+    if Path(name).parent.exists():
+        # A mistyped path must not be sent to the hub as a name.
+        raise InputError(f"{name}: there is no such folder or file. Give its place with {option}.")
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        # A copy on disk is used without asking the network, so all works in the field.
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(config, str) and _is_whole(Path(config).parent):
-            return Path(config).parent
         return Path(
             snapshot_download(
                 name, revision=revision, allow_patterns=[*FILES, ADAPTATION_CARD, *also]

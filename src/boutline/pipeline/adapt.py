@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_DETECTOR
 from boutline.core.recording import Recording
 from boutline.core.wording import counted
-from boutline.formats.output_folder import OutputFolder
+from boutline.formats.locks import in_use
+from boutline.formats.output_folder import OutputFolder, check_writable
 from boutline.formats.settings import read_adaptation
 from boutline.models.backbone import VIDEO_KINDS, check_side
 from boutline.models.device import choose_device, describe_device
@@ -30,7 +32,9 @@ from boutline.models.vjepa_files import (
 )
 from boutline.models.weights import ADAPTATION_CARD, ADAPTATION_FORMAT, Weights, find_weights
 from boutline.pipeline.adapt_steps import HOLDS, LOG_FILES, log_of, take_steps
+from boutline.pipeline.calls import Call
 from boutline.pipeline.footage import Problems, file_key, find_recordings
+from boutline.pipeline.gpus import as_team
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import describe_making
 from boutline.pipeline.snippets import find_snippets
@@ -38,9 +42,9 @@ from boutline.pipeline.subjects import Tracks
 from boutline.tracking.detector import Detector
 from boutline.training.adaptation.loop import Adaptation
 from boutline.training.adaptation.objective import Objective
-from boutline.training.adaptation.team import Team
 from boutline.training.adaptation.unfinished import ABOUT, take_up
 from boutline.training.checkpoints import MODEL, clear_checkpoints
+from boutline.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -71,26 +75,37 @@ def adapt(
 
     Clips are centered on animals if there are `tracks`, a `detector` or a `prompt`.
     """
+    call = Call.of(adapt, **locals())
     if batch_size is not None and batch_size < 2:
         raise InputError("Give a --batch-size of at least 2: one clip cannot show a collapse.")
     settings, machine = read_adaptation(recipe, backbone, steps, batch_size), machine or Machine()
     if tracks and (detector or prompt):
         raise InputError("Animals come from --tracks or from a detector. Give only one of them.")
-    if (Path(out) / ADAPTATION_CARD).exists():
+    check_unfinished(Path(out))
+    team = Team(choose_device(machine)[0])
+    problems = Problems(Progress(quiet=quiet or not team.leads))
+    with in_use(Path(out)) if team.leads else nullcontext():
+        if outcome := as_team(call):
+            log = pd.read_csv(Path(out, "log.csv"))
+            return Adapted(Path(out), log, outcome.failures, outcome.notes)
+        recordings = recordings_in(as_paths(footage), problems.progress)
+        finder: Tracks | Detector | None = (
+            Tracks(Path(tracks), recordings, problems) if tracks else None
+        )
+        if detector or prompt:
+            finder = Detector(str(detector or DEFAULT_DETECTOR), prompt, None, machine)
+        log = adapt_to(recordings, finder, settings, Path(out), team, machine, problems)
+    return Adapted(Path(out), log, problems.failures, problems.notes)
+
+
+def check_unfinished(out: Path) -> None:
+    """Refuse a folder that cannot take an adaptation."""
+    check_writable(out)
+    if (out / ADAPTATION_CARD).exists():
         raise InputError(
             f"{out} holds a finished backbone, which models may depend on. Give another folder "
             "with -o, or delete it first."
         )
-    team = Team(choose_device(machine)[0])
-    problems = Problems(Progress(quiet=quiet or not team.leads))
-    recordings = recordings_in(as_paths(footage), problems.progress)
-    finder: Tracks | Detector | None = (
-        Tracks(Path(tracks), recordings, problems) if tracks else None
-    )
-    if detector or prompt:
-        finder = Detector(str(detector or DEFAULT_DETECTOR), prompt, None, machine)
-    log = adapt_to(recordings, finder, settings, Path(out), team, machine, problems)
-    return Adapted(Path(out), log, problems.failures, problems.notes)
 
 
 def recordings_in(paths: Sequence[Path], progress: Progress) -> list[Recording]:
@@ -136,11 +151,12 @@ def adapt_to(
     )
     run = Adaptation(objective, weights, snippets, recipe, team, choose_device(machine)[1])
     run.restore(checkpoint)
+    team.meet()
     if run.rows:
         progress.say(f"Going on from the checkpoint of step {len(run.rows):,}.")
     elif checkpoint.path.exists():
         problems.note(f"The checkpoint in {out} is damaged, so the adaptation starts anew.")
-    take_steps(run, checkpoint, out, settings.steps, team, problems)
+    take_steps(run, checkpoint, out, settings.steps, team, machine.threads, problems)
 
     log = log_of(run)
     if passed := int(log["unreadable"].sum()):

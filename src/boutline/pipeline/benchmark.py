@@ -19,6 +19,7 @@ from boutline.core.rule import fixed_rule
 from boutline.core.spans import Floats
 from boutline.core.wording import some
 from boutline.formats.data_set import TEST, TRAIN, VALIDATION, Annotated, DataSet
+from boutline.formats.locks import in_use
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.settings import read_adaptation, read_recipe
 from boutline.models.clip_classifier import ClipClassifier, video_backbone
@@ -94,29 +95,30 @@ def benchmark(
 
     folder = tables_folder(Path(out)) if adapt else _folders(Path(out))[0]
     video_backbone(find_weights(settings.backbone.name), settings, machine)
-    ready = prepare_samples(data, folder.path / MODEL, problems)
-    detection = measure_detector(finder, ready, problems) if finder and data.test_boxes else {}
+    with in_use(folder.path):
+        ready = prepare_samples(data, folder.path / MODEL, problems)
+        detection = measure_detector(finder, ready, problems) if finder and data.test_boxes else {}
 
-    def run(own: ClipRecipe, place: Path) -> Benchmark:
-        return _run(protocol, ready, own, detection, place, machine, problems)
+        def run(own: ClipRecipe, place: Path) -> Benchmark:
+            return _run(protocol, ready, own, detection, place, machine, problems)
 
-    if way and finder:
-        snippets = way.snippets.model_copy(update={"stride_s": protocol.snippet_stride_s})
-        way = way.model_copy(update={"snippets": snippets})
-        adapted = adapt_for(
-            ready,
-            as_paths(more),
-            finder,
-            way,
-            folder.path,
-            machine,
-            problems,
-            on_test=not train_only,
-        )
-        result = all_tables(protocol, settings, adapted, run, folder, problems)
-    else:
-        result = run(settings, folder.path)
-    clear_checkpoints(folder.path, MODEL)
+        if way and finder:
+            snippets = way.snippets.model_copy(update={"stride_s": protocol.snippet_stride_s})
+            way = way.model_copy(update={"snippets": snippets})
+            adapted = adapt_for(
+                ready,
+                as_paths(more),
+                finder,
+                way,
+                folder.path,
+                machine,
+                problems,
+                on_test=not train_only,
+            )
+            result = all_tables(protocol, settings, adapted, run, folder, problems)
+        else:
+            result = run(settings, folder.path)
+        clear_checkpoints(folder.path, MODEL)
     shown = result.table.to_string(index=False, na_rep="")
     problems.progress.say(f"{shown}\nReport: {result.folder / 'report.html'}")
     return result

@@ -25,7 +25,7 @@ from boutline.pipeline.footage import Problems
 from boutline.pipeline.protocols import Benchmark, Protocol
 from boutline.pipeline.results import write_files
 from boutline.tracking.detector import Detector
-from boutline.training.adaptation.team import Team
+from boutline.training.team import Team
 
 BACKBONE = "adapted"
 HEADS = {"small head": False, "whole block": True}

@@ -1,6 +1,7 @@
 """`bouts`: cutting bouts from scores, whichever tool made them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from boutline.formats.bout_table import bout_frame
 from boutline.formats.scores_file import read_stored_scores
 from boutline.formats.scores_table import read_scores_table
 from boutline.formats.settings import read_ethogram, read_recipe
-from boutline.formats.table import write_table
+from boutline.formats.table import read_table, write_table
 from boutline.pipeline.footage import Problems, find_recordings
 from boutline.pipeline.joining import join_played
 from boutline.pipeline.label_files import read_labels
@@ -59,6 +60,8 @@ def bouts(
     source, label_paths = Path(scores), as_paths(fit_to)
     if out and Path(out).resolve() in [path.resolve() for path in (source, *label_paths)]:
         raise InputError(f"{out} is one of the inputs. Give another name with -o.")
+    if out and Path(out).exists():
+        _check_replaceable(Path(out))
     if label_paths and settings.fixed:
         raise InputError(f"The recipe {recipe} has a fixed bout rule. Drop it, or drop --fit-to.")
     found, tracks = _read(source, problems)
@@ -176,3 +179,10 @@ def _pairs(
     if not pairs:
         raise InputError("The labels and the scores share no time. Check the times in both.")
     return pairs
+
+
+def _check_replaceable(out: Path) -> None:
+    with suppress(InputError):
+        if all(row.cells["source"] == "model" for row in read_table(out, ["source"]).rows):
+            return
+    raise InputError(f"{out} is there, and holds no model's bouts. Give another name with -o.")

@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.machine import Machine
 from boutline.core.wording import counted, length
-from boutline.models.cache import TokenCache, read_block, try_block, write_block
+from boutline.models.cache import TokenCache, has_block, read_block, write_block
 from boutline.models.cores import on_cores
 from boutline.models.encoder import Encoder, Stills
 from boutline.pipeline.footage import Part, Problems
@@ -48,12 +48,15 @@ def encode_study(
     ]
     every = [need for own in needs for need in own]
     encoder = _within_budget(encoder, every, cache, problems)
-    _fill_cache(encoder, every, cache, machine.threads, problems)
+    lost = _fill_cache(encoder, every, cache, machine, problems)
 
     encoded = []
     for each, own in zip(study.labelled, needs, strict=True):
         blocks = []
         for need in own:
+            if reason := lost.get(need.part.index.fingerprint):
+                problems.fail(f"{need.part.chapter.name}: {reason}")
+                continue
             key = encoder.key(need.part)
             paths = [cache.path(key, block.number) for block in need.records]
             readable = spans.union(*(np.array(read_block(path)["span_s"]) for path in paths))
@@ -98,21 +101,22 @@ def _within_budget(
 
 
 def _fill_cache(
-    encoder: Encoder, needs: list[_Need], cache: TokenCache, cores: int, problems: Problems
-) -> None:
+    encoder: Encoder, needs: list[_Need], cache: TokenCache, machine: Machine, problems: Problems
+) -> dict[str, str]:
+    """Return why files could not be read, by fingerprint."""
     wanted: set[Path] = set()
     files: dict[Path, Missing] = defaultdict(dict)
     for need in needs:
         key = encoder.key(need.part)
         for block, count in need.records.items():
-            if (path := cache.path(key, block.number)) not in wanted and try_block(path) is None:
+            if (path := cache.path(key, block.number)) not in wanted and not has_block(path):
                 files[need.part.index.path][block] = path, count
             wanted.add(path)
     counts = [count for missing in files.values() for _, count in missing.values()]
     cache.make_room(wanted, sum(_bytes(encoder, count) for count in counts))
     if not counts:
         problems.progress.say("All the labelled footage is in the cache.")
-        return
+        return {}
 
     problems.progress.say(
         f"{encoder.doing} a frame every {length(encoder.recipe.frames.stride_s)} of "
@@ -120,7 +124,14 @@ def _fill_cache(
     )
     problems.progress.forecast("That", encoder.forecast_s(sum(counts)))
     with problems.progress.task("Reading labelled footage", sum(counts)) as advance:
-        list(on_cores(partial(_encode, encoder, advance), _legs([*files.values()], cores), cores))
+        share = machine.share
+        legs = list(_legs([*files.values()], machine.threads * share.count))
+        # Every shard needs all the tokens. Each starts elsewhere, and finds the others' done.
+        first = len(legs) * share.number // share.count
+        legs = legs[first:] + legs[:first]
+        reasons = list(on_cores(partial(_encode, encoder, advance), legs, machine.threads))
+    failed = ((leg, reason) for leg, reason in zip(legs, reasons, strict=True) if reason)
+    return {next(iter(leg)).feed.index.fingerprint: reason for leg, reason in failed}
 
 
 def _legs(files: list[Missing], cores: int) -> Iterator[Missing]:
@@ -128,19 +139,27 @@ def _legs(files: list[Missing], cores: int) -> Iterator[Missing]:
     later_s = sum(lengths_s) - np.cumsum(lengths_s)
     for missing, own_s, after_s in zip(files, lengths_s, later_s, strict=True):
         numbers = np.unique([block.number for block in missing])
-        count = count_legs([next(iter(missing)).feed.index], own_s, after_s, 0, cores)
+        count = count_legs([next(iter(missing)).feed.index], own_s, after_s, cores)
         for own in np.array_split(numbers, min(count, len(numbers))):
             yield {b: place for b, place in missing.items() if own[0] <= b.number <= own[-1]}
 
 
-def _encode(encoder: Encoder, advance: Callable[[float], None], missing: Missing) -> None:
+def _encode(encoder: Encoder, advance: Callable[[float], None], missing: Missing) -> str | None:
+    """Return why the file could not be read, if so."""
     stills: dict[Block, Stills] = defaultdict(Stills)
     waiting: dict[Block, list[Sample]] = defaultdict(list)
-    for block, sample in read_blocks(encoder, list(missing)):
-        waiting[block] += filter(None, [sample])
-        if encoder.framewise or not sample:
-            encoder.prepare(stills[block], block.feed, waiting.pop(block), views=True)
-        if not sample:
-            path, count = missing[block]
-            write_block(path, encoder.encode(stills.pop(block)))
-            advance(count)
+    # Another run that shares the cache may have come first.
+    blocks = [block for block, (path, _) in missing.items() if not has_block(path)]
+    advance(sum(missing[block][1] for block in missing.keys() - blocks))
+    try:
+        for block, sample in read_blocks(encoder.due, blocks):
+            waiting[block] += filter(None, [sample])
+            if encoder.framewise or not sample:
+                encoder.prepare(stills[block], block.feed, waiting.pop(block), views=True)
+            if not sample:
+                path, count = missing[block]
+                write_block(path, encoder.encode(stills.pop(block)))
+                advance(count)
+    except UnreadableVideoError as error:
+        return error.reason
+    return None

@@ -25,11 +25,14 @@ from boutline.core.spans import Flags
 from boutline.core.verdict import Verdict
 from boutline.core.wording import counted
 from boutline.formats.bout_table import bout_frame, with_clock_times
+from boutline.formats.locks import in_use
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
 from boutline.formats.recordings_table import recordings_frame
 from boutline.formats.settings import read_recipe
 from boutline.models.weights import find_weights
+from boutline.pipeline.calls import Call
 from boutline.pipeline.footage import Problems
+from boutline.pipeline.gpus import in_shards
 from boutline.pipeline.learning import Learner, Material, learner_for, prepare
 from boutline.pipeline.losses import LOSS_FILES, loss_files
 from boutline.pipeline.progress import Progress
@@ -38,6 +41,7 @@ from boutline.pipeline.results import (
     describe_recipe,
     describe_verdicts,
     note_adapted,
+    shard_done,
     write_files,
     write_results,
 )
@@ -84,26 +88,36 @@ def evaluate(
 
     `against` is a second backbone, to be compared with the first on the same folds.
     """
+    call = Call.of(evaluate, **locals())
     settings, folder = read_recipe(recipe, backbone, stride_s), evaluation_folder(Path(out))
-    problems = Problems(Progress(quiet=quiet))
+    problems, machine = Problems(Progress(quiet=quiet)), call.machine
     if against:
         find_weights(str(against), option="--against")
-    material = prepare(
-        footage,
-        labels,
-        folder.path,
-        settings,
-        ethogram,
-        tracks,
-        group_by,
-        machine or Machine(),
-        problems,
-        to_evaluate=True,
-    )
-    evaluation, _ = evaluate_material(material, folder, against)
-    clear_checkpoints(folder.path, FOLDS)
+    with in_use(folder.path, machine):
+        in_shards(call)
+        material = prepare(
+            footage, labels, folder.path, settings, ethogram, tracks, group_by, machine, problems,
+            to_evaluate=True,
+        )  # fmt: skip
+        if machine.shard:
+            return _shard(material, against, folder.path)
+        evaluation, _ = evaluate_material(material, folder, against)
+        clear_checkpoints(folder.path, FOLDS)
     problems.progress.say(f"Report: {folder.path / 'report.html'}")
     return evaluation
+
+
+def _shard(material: Material, against: Location | None, out: Path) -> Evaluation:
+    """Each fold is saved when it is done, which is all that a shard leaves."""
+    learner, problems, empty = material.learner, material.problems, pd.DataFrame()
+    folds = outer_folds(learner.examples, learner.recipe.evaluation)
+    if folds := list(material.machine.share.some_of(folds)):
+        list(learner.test(folds))
+        if against:
+            other, same = _rival(material, folds, against, out)
+            list(other.test(same))
+    problems.progress.say(shard_done(material.machine))
+    return Evaluation(empty, empty, empty, empty, None, {}, problems.failures, problems.notes)
 
 
 def evaluation_folder(path: Path) -> OutputFolder:
@@ -123,7 +137,9 @@ def evaluate_material(
     folds = outer_folds(learner.examples, recipe.evaluation)
     held_out, paired, other = _tested(learner, folds, material), None, ""
     if against:
-        paired, other = _against(material, folds, held_out, against, folder.path)
+        rival, same = _rival(material, folds, against, folder.path)
+        theirs, other = _tested(rival, same, material), rival.weights.source.title
+        paired = paired_differences(held_out, theirs, study.ethogram, recipe.bouts.tolerance_s)
     metrics = measure(held_out, study.ethogram, recipe.bouts.tolerance_s)
     verdicts = {
         name: judge(one, ungrouped=study.ungrouped) for name, one in metrics.behaviors.items()
@@ -191,14 +207,10 @@ def _tested(learner: Learner, folds: Sequence[Flags], material: Material) -> lis
     return gather_folds(learner.examples, folds, learner.test(folds))
 
 
-def _against(
-    material: Material,
-    folds: Sequence[Flags],
-    ours: Sequence[HeldOut],
-    backbone: Location,
-    out: Path,
-) -> tuple[pd.DataFrame, str]:
-    """Test another backbone with the same settings and groups. Return the table and its name."""
+def _rival(
+    material: Material, folds: Sequence[Flags], backbone: Location, out: Path
+) -> tuple[Learner, list[Flags]]:
+    """Return a learner with another backbone, and its folds of the same groups."""
     recipe, examples = material.learner.recipe, material.learner.examples
     changed = recipe.backbone.model_copy(update={"name": str(backbone)})
     recipe = recipe.model_copy(update={"backbone": changed})
@@ -207,9 +219,7 @@ def _against(
         other.examples.watched & np.isin(other.examples.recording, examples.recording[held_out])
         for held_out in folds
     ]
-    theirs = _tested(other, [one for one in same if one.any()], material)
-    table = paired_differences(ours, theirs, examples.ethogram, recipe.bouts.tolerance_s)
-    return table, other.weights.source.title
+    return other, [one for one in same if one.any()]
 
 
 def _report(

@@ -1,9 +1,10 @@
 """`explain`: where a model looks when it is right, and when it is wrong."""
 
 import math
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from boutline.pipeline.placing import assign, known_labels
 from boutline.pipeline.predict import in_sample_caution
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import write_files
+from boutline.pipeline.saved import KnownFiles
 from boutline.pipeline.scoring import score_footage
 from boutline.pipeline.sorted_clips import footage_and_clips
 from boutline.pipeline.study import read_scored
@@ -76,7 +78,9 @@ def explain(
     truths = _truths(recordings, boxes, paths, card.ethogram, problems) if paths else {}
     if labelled := {name for name, _ in truths}:
         recordings = [each for each in recordings if each.name in labelled]
-    scored = score_footage(recordings, boxes, loaded, machine, problems)
+    with tempfile.TemporaryDirectory() as parts:
+        whole = replace(machine, shard=None)
+        scored = score_footage(recordings, boxes, loaded, KnownFiles(Path(parts)), whole, problems)
     card = with_background(card, (one.scores for one in scored.values()))
 
     every: dict[str, dict[str, list[Moment]]] = defaultdict(lambda: defaultdict(list))

@@ -1,7 +1,7 @@
 """From a FOOTAGE argument to recordings, and from a recording's files to one timeline."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from boutline.core import spans
 from boutline.core.clock import parse_start
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.gopro import join_chapters
 from boutline.core.recording import Chapter, Recording, names_a_video
 from boutline.core.spans import Floats, Spans
@@ -17,7 +17,7 @@ from boutline.core.wording import counted, some
 from boutline.formats.recordings_table import read_recordings_table, single_files
 from boutline.formats.table import squashed
 from boutline.pipeline.progress import Progress
-from boutline.video.container import UnreadableVideoError, claims, find_videos
+from boutline.video.container import Claims, claims, find_videos
 from boutline.video.health import NO_FRAME, describe_loss
 from boutline.video.index import index_video
 from boutline.video.sampling import Feed
@@ -57,14 +57,16 @@ def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) 
     return listed + join_chapters(others)
 
 
-def with_starts(recordings: Sequence[Recording]) -> list[Recording]:
+def with_starts(
+    recordings: Sequence[Recording], header: Callable[[Path], Claims] = claims
+) -> list[Recording]:
     """Take each start from its first file, unless a table has a column for it."""
     return [
         each
         if each.start
         or is_still(each.chapters[0].path)
         or "starttime" in map(squashed, each.columns)
-        else replace(each, start=parse_start(claims(each.chapters[0].path).created))
+        else replace(each, start=parse_start(header(each.chapters[0].path).created))
         for each in recordings
     ]
 
@@ -125,12 +127,23 @@ class Problems:
 
     def compare(self, part: Part, readable: Spans, asked: Spans | None = None) -> None:
         """Report what could not be read of a part, or of the time `asked` for in it."""
-        asked = part.in_view if asked is None else spans.intersect(part.in_view, asked)
-        skipped = spans.subtract(part.index.filmed, asked)
-        if not len(readable) and not len(skipped):
-            self.fail(f"{part.chapter.name}: {NO_FRAME}")
-        elif loss := describe_loss(part.index, spans.union(readable, skipped)):
-            self.note(f"{part.chapter.name}: {loss} That time counts as unobserved.")
+        self.lost(part.chapter, loss_of(part, readable, asked))
+
+    def lost(self, chapter: Chapter, loss: str) -> None:
+        """Report what `loss_of` found, if anything."""
+        if loss == NO_FRAME:
+            self.fail(f"{chapter.name}: {loss}")
+        elif loss:
+            self.note(f"{chapter.name}: {loss} That time counts as unobserved.")
+
+
+def loss_of(part: Part, readable: Spans, asked: Spans | None = None) -> str:
+    """Describe what could not be read of a part, or of the time `asked` for in it."""
+    asked = part.in_view if asked is None else spans.intersect(part.in_view, asked)
+    skipped = spans.subtract(part.index.filmed, asked)
+    if not len(readable) and not len(skipped):
+        return NO_FRAME
+    return describe_loss(part.index, spans.union(readable, skipped))
 
 
 def index_parts(recording: Recording, problems: Problems) -> list[Part]:

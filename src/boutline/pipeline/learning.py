@@ -97,7 +97,7 @@ def learner_for(
 ) -> Learner:
     """Read the labelled footage as the recipe's method needs it."""
     if isinstance(recipe, TokenRecipe):
-        return Prober(study, recipe, machine, problems)
+        return Prober(study, recipe, machine, problems, out)
     if isinstance(recipe, TuningRecipe):
         return Tuner(study, recipe, machine, problems, out)
     return ClipLearner(study, recipe, machine, problems, out)

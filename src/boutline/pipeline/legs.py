@@ -1,9 +1,8 @@
-"""Dividing a recording into legs, and scoring one of them from end to end."""
+"""Scoring one leg of a recording from end to end."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,59 +10,46 @@ import numpy as np
 from boutline.analysis.surveying import Surveyor
 from boutline.core import spans
 from boutline.core.machine import Machine
-from boutline.core.scores import Scores
 from boutline.core.spans import Floats, Spans
-from boutline.models.cache import TokenCache, read_block, try_block
+from boutline.models.cache import TokenCache, has_block, read_block
 from boutline.models.cores import check_in
-from boutline.models.encoder import Stills
+from boutline.models.encoder import TOKEN_VERSION, Stills
 from boutline.models.model import Model
 from boutline.pipeline.footage import Part
-from boutline.pipeline.reading import Block, blocks_of, count_legs, read_blocks
+from boutline.pipeline.reading import Block, blocks_of, read_blocks
+from boutline.pipeline.saved import Piece
 from boutline.pipeline.subjects import Subjects
+from boutline.pipeline.sweep import Advance, Course
 from boutline.pipeline.watching import Watcher
-from boutline.video.container import UnreadableVideoError
 from boutline.video.sampling import Sample
 
 # A leg is at least this many times as long as what it must read of its neighbors.
 OVERLAPS_IN_A_LEG = 10
-
-
-@dataclass(frozen=True)
-class Leg:
-    """Some of a recording's time. Each chapter's blocks, with their subjects, reach past it."""
-
-    name: str
-    subjects: Subjects
-    own_s: tuple[float, float]
-    chapters: list[dict[Block, str]]
-    work: float
-
-
-@dataclass
-class Found:
-    """What a leg gave, by subject. `readable` is by subject and chapter."""
-
-    name: str
-    subjects: Subjects
-    scores: dict[str, list[Scores]] = field(default_factory=dict)
-    distances: dict[str, list[float]] = field(default_factory=dict)
-    readable: dict[tuple[str, int], list[Spans]] = field(default_factory=lambda: defaultdict(list))
-    failures: list[str] = field(default_factory=list)
+# A run that is killed loses the legs that it was in.
+SAMPLES_IN_A_LEG = 3000
 
 
 class LegReader:
     """Applies a model. With `dense` it decodes every frame, and computes every score."""
 
+    doing = "Predicting"
+
     def __init__(self, model: Model, machine: Machine, dense: bool) -> None:
         card, self._scorer, self._encoder = model.card, model.scorer, model.scorer.encoder
-        self._cache, self._cores, self._dense = TokenCache(machine), machine.threads, dense
+        self._cache, self._dense, self.at_once = TokenCache(machine), dense, machine.threads
         self._model, self._surveyor = model, None
+        # Not the precision that "auto" comes to, since a cluster's computers differ in that.
+        self.made_from: object = model.fingerprint, TOKEN_VERSION, dense, machine.precision
         if card.survey and not dense:
             stride_s = card.recipe.frames.stride_s
             self._surveyor = Surveyor(card.survey, card.ethogram, card.rule, stride_s)
 
-    def legs(self, name: str, subjects: Subjects, work: float, later_s: float) -> Iterator[Leg]:
-        """Divide a recording, given how much footage comes after it."""
+    def forecast_s(self, seconds: float, frames_per_s: float) -> float:
+        """Say how long some footage will take without the cache, if that may be long."""
+        return self._encoder.forecast_s(self._encoder.records_in(seconds, frames_per_s))
+
+    def course(self, subjects: Subjects) -> Course:
+        """Each leg reads some of its neighbors' time too, so it scores as the whole would."""
         encoder, surveyor, parts = self._encoder, self._surveyor, next(iter(subjects.values()))
         step_s = max(max(encoder.stride_in(p.index), p.index.longest_frame_s) for p in parts)
         surveyed_s = surveyor.survey.every_s + surveyor.pad_s if surveyor else 0
@@ -71,47 +57,50 @@ class LegReader:
         # A video network's tokens depend on where its clips begin, so its blocks stay whole.
         whole = bool(self._scorer.reach) and not encoder.framewise
         least_s = OVERLAPS_IN_A_LEG * (overlap_s + whole * encoder.block_edges(parts[0].index)[1])
-        indexes, length_s = [part.index for part in parts], parts[-1].end_s
-        count = count_legs(indexes, length_s, later_s, least_s, self._cores)
-        edges_s = [-np.inf, *(length_s * at / count for at in range(1, count)), np.inf]
         chapters = [
             {block: s for s, own in subjects.items() for block in blocks_of(encoder, own[at])}
             for at in range(len(parts))
         ]
-        for own_s in pairwise(edges_s):
-            reach_s = np.add(own_s, [-overlap_s, overlap_s])
-            near = [
-                _within(blocks, reach_s - part.offset_s, whole=whole)
-                for part, blocks in zip(parts, chapters, strict=True)
-            ]
-            yield Leg(name, subjects, own_s, near, work / count)
 
-    def read(self, advance: Callable[[float], None], leg: Leg) -> Found:
+        def read(own_s: Sequence[float], without: Collection[int], advance: Advance) -> Piece:
+            reach_s = np.add(own_s, [-overlap_s, overlap_s])
+            near = {
+                at: _within(blocks, reach_s - part.offset_s, whole=whole)
+                for at, (part, blocks) in enumerate(zip(parts, chapters, strict=True))
+                if at not in without
+            }
+            return self._read(subjects, own_s, near, advance)
+
+        return Course(least_s, SAMPLES_IN_A_LEG * encoder.stride_in(parts[0].index), read)
+
+    def _read(
+        self,
+        subjects: Subjects,
+        own_s: Sequence[float],
+        chapters: dict[int, dict[Block, str]],
+        advance: Advance,
+    ) -> Piece:
         """Decode a leg once, for all its subjects."""
-        found = Found(leg.name, leg.subjects)
-        left: dict[str, deque[Block]] = defaultdict(deque)
-        for blocks in leg.chapters:
+        piece, left = Piece(own_s), defaultdict[str, deque[Block]](deque)
+        for blocks in chapters.values():
             for block, subject in blocks.items():
                 left[subject].append(block)
-        watchers = {s: Watcher(self._model, self._surveyor, leg.own_s) for s in left}
-        found.distances = {subject: watcher.distances for subject, watcher in watchers.items()}
-        share = leg.work / max(sum(map(len, leg.chapters)), 1)
-        for chapter, blocks in enumerate(leg.chapters):
-            parts = {subject: leg.subjects[subject][chapter] for subject in blocks.values()}
-            try:
-                for block, readable in self._watch(blocks, parts, watchers):
-                    found.readable[subject := blocks[block], chapter].append(readable)
-                    left[subject].remove(block)
-                    if not left[subject]:
-                        found.scores[subject] = watchers.pop(subject).finish()
-                    elif left[subject][0].start_s > block.end_s:
-                        watchers[subject].let_go()
-                    advance(share)
-            except UnreadableVideoError as error:
-                name = next(iter(parts.values())).chapter.name
-                found.failures.append(f"{name}: {error.reason}")
-        found.scores |= {subject: watcher.finish() for subject, watcher in watchers.items()}
-        return found
+        watchers = {s: Watcher(self._model, self._surveyor, (own_s[0], own_s[1])) for s in left}
+        share = 1 / max(sum(map(len, chapters.values())), 1)
+        for chapter, blocks in chapters.items():
+            parts = {subject: subjects[subject][chapter] for subject in blocks.values()}
+            seen: dict[str, list[Spans]] = defaultdict(list)
+            for block, readable in self._watch(blocks, parts, watchers):
+                seen[subject := blocks[block]].append(readable)
+                left[subject].remove(block)
+                if not left[subject]:
+                    if arrays := watchers.pop(subject).finish():
+                        piece.arrays[subject] = arrays
+                elif left[subject][0].start_s > block.end_s:
+                    watchers[subject].let_go()
+                advance(share)
+            piece.readable += [(s, chapter, spans.union(*own)) for s, own in seen.items()]
+        return piece
 
     def _watch(
         self, blocks: dict[Block, str], parts: dict[str, Part], watchers: dict[str, Watcher]
@@ -122,7 +111,7 @@ class LegReader:
         cached: dict[Block, Path] = {}
         for block, subject in blocks.items():
             queues[subject].append(block)
-            if try_block(path := self._cache.path(keys[subject], block.number)) is not None:
+            if has_block(path := self._cache.path(keys[subject], block.number)):
                 cached[block] = path
 
         def from_cache(subject: str) -> Iterator[tuple[Block, Spans]]:
@@ -138,7 +127,7 @@ class LegReader:
         seen: dict[Block, list[tuple[float, float]]] = defaultdict(list)
         clips: dict[Block, list[Sample]] = defaultdict(list)
         decoded = [block for block in blocks if block not in cached]
-        for block, sample in read_blocks(encoder, decoded, sparing=not self._dense):
+        for block, sample in read_blocks(encoder.due, decoded, sparing=not self._dense):
             subject = blocks[block]
             watcher, part = watchers[subject], parts[subject]
             if sample is None:

@@ -16,7 +16,7 @@ from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags, Ints
 from boutline.core.survey import Survey
 from boutline.core.wording import counted
-from boutline.models.device import describe_device
+from boutline.models.device import choose_device, describe_device
 from boutline.models.encoder import Encoder
 from boutline.models.judge import Judge
 from boutline.models.weights import Weights
@@ -25,6 +25,7 @@ from boutline.pipeline.footage import Problems
 from boutline.pipeline.study import Study
 from boutline.training.checkpoints import FOLDS, MODEL, Checkpoint, Log
 from boutline.training.examples import Examples
+from boutline.training.team import Team
 
 Advance = Callable[[float], None]
 Network = TypeVar("Network", bound=Judge)
@@ -49,7 +50,7 @@ class LongLearner(ABC, Generic[Network]):
         self.machine, self.problems, self.out = machine, problems, out
         self.recipe: TuningRecipe | ClipRecipe = recipe
         self.weights, self.frames_run = weights, 0
-        self.survey = Encoder(recipe)
+        self.survey, self.team = Encoder(recipe), Team(choose_device(machine)[0])
         encoded, _ = encode_study(study, self.survey, machine, problems)
         self.examples: Examples = Examples(encoded, study.ethogram, recipe.frames.stride_s)
         self._logs: dict[str, Log] = {}
@@ -97,8 +98,9 @@ class LongLearner(ABC, Generic[Network]):
                 scores = self.judge(network, np.flatnonzero(folds[at]), advance)
                 self.frames_run += len(scores)
                 results[at] = {"scores": scores, **log.as_tensors()}
-                kept[at].write(results[at])
-                self._checkpoint(FOLDS, trainings[at]).path.unlink(missing_ok=True)
+                if self.team.leads:
+                    kept[at].write(results[at])
+                    self._checkpoint(FOLDS, trainings[at]).path.unlink(missing_ok=True)
         for at, result in enumerate(results):
             self._logs[f"fold {at + 1}"] = Log.from_tensors(result)
             yield (

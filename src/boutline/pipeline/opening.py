@@ -17,7 +17,15 @@ from boutline.core.scores import COLUMN_NAMES, Scores
 from boutline.core.wording import some
 from boutline.formats.settings import read_recipe
 from boutline.models.classifier import Classifier, ethogram_of
-from boutline.models.model import CARD, Card, Model, find_model, load_model, read_card
+from boutline.models.model import (
+    CARD,
+    Card,
+    Model,
+    find_model,
+    fingerprint_of,
+    load_model,
+    read_card,
+)
 from boutline.models.weights import HUB_NAME, find_weights
 
 
@@ -83,7 +91,8 @@ def open_model(
         made={"Trained": "Elsewhere. The recipe gave only the stride and the bout rule."},
         trained_on=None,
     )
-    return Model(card, Classifier(weights, ethogram, settings, machine, exhaustive=rule.exhaustive))
+    classifier = Classifier(weights, ethogram, settings, machine, exhaustive=rule.exhaustive)
+    return Model(card, classifier, None, fingerprint_of(card))
 
 
 def with_background(card: Card, scores: Iterable[Scores]) -> Card:

@@ -12,7 +12,7 @@ import numpy as np
 from boutline.analysis.report.page import COLORS
 from boutline.core import spans
 from boutline.core.bouts import Bouts
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
 from boutline.core.recording import Recording, name_key, names_a_video
@@ -111,11 +111,15 @@ def write_overlays(
             parts = index_parts(recording, problems)
             subjects = tracks.follow(recording, parts) if tracks else {}
             drawn = _drawn(parts, subjects, captions.get(recording.name, {}), advance)
-            if first := next(drawn, None):
-                write_timed_video(scratch / name, chain([first], drawn))
-                videos[recording.name] = folder.path / name
-            elif parts:
-                problems.compare(parts[0], spans.as_spans())
+            try:
+                if first := next(drawn, None):
+                    write_timed_video(scratch / name, chain([first], drawn))
+                    videos[recording.name] = folder.path / name
+                elif parts:
+                    problems.compare(parts[0], spans.as_spans())
+            except UnreadableVideoError as error:
+                problems.fail(f"{recording.name}: {error.reason}")
+                (scratch / name).unlink(missing_ok=True)
     problems.progress.say(f"{counted(len(videos), 'video')} drawn in {folder.path}")
     return videos
 

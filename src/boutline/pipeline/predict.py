@@ -20,16 +20,20 @@ from boutline.core.survey import describe_survey
 from boutline.core.tracks import Key, title
 from boutline.core.wording import counted, length, some
 from boutline.formats.bout_table import bout_frame, with_clock_times
+from boutline.formats.locks import in_use
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.scores_file import read_scores
 from boutline.formats.sources import SOURCES_FILE, Sources, write_sources
 from boutline.formats.table import write_table
-from boutline.models.model import FINGERPRINT_LENGTH, Card, Model, read_card
+from boutline.models.model import CARD, FINGERPRINT_LENGTH, Card, Model, read_card
+from boutline.pipeline.calls import Call
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
+from boutline.pipeline.gpus import in_shards
 from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import RESULT_FILES, describe_recipe, write_results
+from boutline.pipeline.results import RESULT_FILES, describe_recipe, shard_done, write_results
 from boutline.pipeline.review_results import has_review, update_results
+from boutline.pipeline.saved import PARTS, KnownFiles
 from boutline.pipeline.scoring import Scored, score_footage
 from boutline.pipeline.subjects import Tracks
 from boutline.reviewing.desk import Desk, check_same_footage, lock_of
@@ -67,26 +71,26 @@ def predict(
 
     `backbone` says where the model's own backbone is now. `recipe` is for a classifier that was
     trained elsewhere. `scores_table` also writes scores.csv. `dense` computes every score.
+    What an earlier call finished in `out` is not done again.
     """
-    problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
-    folder = prediction_folder(Path(out))
-    recordings = with_starts(find_recordings(Path(footage), problems.progress))
-    check_same_footage(folder.path, recordings)
-    boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
-    loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
-    beside = folder.path / "model"
-    if (
-        (folder.path / "evaluation").is_dir()
-        and beside.is_dir()
-        and read_card(beside) != loaded.card
-    ):
-        raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
-    named = {"model": model, "backbone": backbone, "recipe": recipe, "tracks": tracks}
-    given = {name: str(one) for name, one in named.items() if one}
-    sources = Sources(recordings=recordings).model_copy(update=given)
-    return predict_with(
-        loaded, sources, boxes, None, folder, machine, problems, scores_table, dense
-    )
+    call = Call.of(predict, **locals())
+    problems, folder = Problems(Progress(quiet=quiet)), prediction_folder(Path(out))
+    with in_use(folder.path, call.machine):
+        recordings = find_recordings(Path(footage), problems.progress)
+        check_same_footage(folder.path, recordings)
+        boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
+        loaded = open_model(model, backbone, recipe, call.machine, tracked=bool(tracks))
+        beside = folder.path / "model"
+        of_a_run = (folder.path / "evaluation").is_dir() and (beside / CARD).is_file()
+        if of_a_run and read_card(beside) != loaded.card:
+            raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
+        in_shards(call)
+        named = {"model": model, "backbone": backbone, "recipe": recipe, "tracks": tracks}
+        given = {name: str(one) for name, one in named.items() if one}
+        sources = Sources(recordings=recordings).model_copy(update=given)
+        return predict_with(
+            loaded, sources, boxes, None, folder, call.machine, problems, scores_table, dense
+        )
 
 
 def prediction_folder(path: Path) -> OutputFolder:
@@ -106,9 +110,15 @@ def predict_with(
     dense: bool,
 ) -> Prediction:
     """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
-    card, recordings = model.card, sources.recordings
+    card, known = model.card, KnownFiles(folder.path / PARTS)
+    recordings = sources.recordings if tested else with_starts(sources.recordings, known.claims)
     labels = {each.key: each.truth for each in tested.held_out} if tested else {}
-    scored = score_footage(recordings, tracks, model, machine, problems, dense=dense)
+    scored = score_footage(recordings, tracks, model, known, machine, problems, dense=dense)
+    del known  # Of many files, it takes as much memory as their results.
+    if machine.shard:
+        problems.progress.say(shard_done(machine))
+        empty = pd.DataFrame()
+        return Prediction(folder.path, empty, empty, problems.failures, problems.notes)
     card = with_background(card, (one.scores for one in scored.values()))
     found = {name: cut_bouts(one.scores, card.ethogram, card.rule) for name, one in scored.items()}
     scores = {name: one.scores for name, one in scored.items()}
@@ -157,7 +167,7 @@ def predict_with(
         )
     reviewed = (folder.path / REVIEW_FOLDER).is_dir()
     with lock_of(folder.path) if reviewed else nullcontext(), folder.writing() as scratch:
-        flagged = sources.model_copy(update={"unfamiliar": unfamiliar})
+        flagged = sources.model_copy(update={"recordings": recordings, "unfamiliar": unfamiliar})
         write_sources(flagged, scratch / SOURCES_FILE, folder.path)
         write_results(scratch, bouts, summary, report)
         if scores_table:

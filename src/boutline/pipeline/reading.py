@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.spans import EPSILON_S, Floats, Spans
+from boutline.core.spans import EPSILON_S, Flags, Floats, Spans
 from boutline.models.cores import check_in
 from boutline.models.encoder import Encoder
 from boutline.pipeline.footage import Part
@@ -24,6 +24,8 @@ BLOCKS_AHEAD = 3
 # A leg begins by decoding up to two groups of pictures that the one before it decoded too.
 SHORTEST_LEG_S = 20.0
 LONGEST_LEG_S = 600.0
+# Without seeking, each leg reads through all of its file that comes before it.
+LEGS_WITHOUT_SEEKING = 8
 
 Item = TypeVar("Item")
 
@@ -54,19 +56,24 @@ def blocks_of(encoder: Encoder, feed: Feed, wanted: Spans | None = None) -> list
 
 
 def count_legs(
-    files: Sequence[VideoIndex], own_s: float, later_s: float, least_s: float, cores: int
+    files: Sequence[VideoIndex],
+    own_s: float,
+    later_s: float,
+    cores: int,
+    least_s: float = 0,
+    longest_s: float = LONGEST_LEG_S,
 ) -> int:
     """Say into how many legs to cut some footage, so that all cores finish at about one time."""
-    length_s = (own_s + later_s) / cores
-    # Without seeking, each leg reads through all that comes before it.
-    if all(index.places is not None for index in files):
-        length_s = min(length_s, LONGEST_LEG_S)
+    longest_s = min(longest_s, LONGEST_LEG_S)
+    if any(index.places is None for index in files):
+        longest_s = max(longest_s, max(index.duration_s for index in files) / LEGS_WITHOUT_SEEKING)
+    length_s = min((own_s + later_s) / cores, longest_s)
     most = int(own_s // max(least_s, SHORTEST_LEG_S))
     return max(min(math.ceil(own_s / max(length_s, EPSILON_S) - 0.01), most), 1)
 
 
 def read_blocks(
-    encoder: Encoder, blocks: Sequence[Block], *, sparing: bool = False
+    due_in: Callable[[VideoIndex], Flags], blocks: Sequence[Block], *, sparing: bool = False
 ) -> Iterator[tuple[Block, Sample | None]]:
     """Yield the samples of some blocks of one file, and None once a block has no more.
 
@@ -76,7 +83,7 @@ def read_blocks(
     if not blocks:
         return
     index, blocks = blocks[0].feed.index, sorted(blocks, key=lambda block: block.start_s)
-    due = encoder.due(index)
+    due = due_in(index)
     # The due frames on either side fix where the time of the first and last sample ends.
     due_s = np.r_[0, index.shown_s[due], index.duration_s]
     edges = due_s[1:-1].searchsorted([(b.start_s - EPSILON_S, b.end_s - EPSILON_S) for b in blocks])

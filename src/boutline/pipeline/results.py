@@ -76,3 +76,10 @@ def describe_making(machine: Machine) -> dict[str, str]:
 def describe_verdicts(verdicts: Mapping[str, Verdict]) -> str:
     """Return one line for each behavior."""
     return "\n".join(f"  {name} [{one.grade}]: {one.sentence}" for name, one in verdicts.items())
+
+
+def shard_done(machine: Machine) -> str:
+    """Return what a shard says when it ends."""
+    if machine.share.within:
+        return "One GPU's share is saved."
+    return f"Shard {machine.share} is saved. Once all are, give the command without --shard."

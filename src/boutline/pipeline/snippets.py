@@ -9,7 +9,7 @@ import torch
 
 from boutline.core.adaptation import SnippetSettings
 from boutline.core.boxes import Boxes
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.recording import Recording
 from boutline.core.wording import counted
 from boutline.pipeline.footage import Part, Problems, index_parts
@@ -18,7 +18,6 @@ from boutline.tracking.detector import Detector
 from boutline.training.adaptation.snippets import Snippet, snippets_of
 from boutline.training.checkpoints import Checkpoint
 from boutline.video.clips import clip_frames
-from boutline.video.container import UnreadableVideoError
 from boutline.video.frames import frame_size
 from boutline.video.health import NO_FRAME
 

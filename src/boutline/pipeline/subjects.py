@@ -1,5 +1,6 @@
 """Giving each tracked animal its own timeline, and its own share of the labels."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -70,6 +71,14 @@ class Tracks:
     def covers(self, recording: Recording) -> bool:
         """Whether it has any row for a recording."""
         return bool(self._rows[recording.name])
+
+    def fingerprint(self, recording: Recording) -> str:
+        """Return what changes whenever a recording's rows do."""
+        digest = hashlib.sha256()
+        for rows, chapter in self._rows[recording.name]:
+            about = rows.subject, chapter, rows.in_frames, rows.rate, rows.size, len(rows.values)
+            digest.update(repr(about).encode() + rows.values.tobytes())
+        return digest.hexdigest()
 
     def tracked_s(self, recording: Recording) -> float:
         """Add up the time from each track's first row to its last."""

@@ -92,6 +92,7 @@ class Tuner(LongLearner[Classifier]):
             examples.targets[chosen],
             settings,
             checkpoint,
+            self.team,
             lambda share: advance(share * cost),
         )
 

@@ -15,6 +15,7 @@ from boutline.models.engine import CPU_BATCH
 from boutline.models.model import Model
 from boutline.models.tokens import Records, neighbors, shifted
 from boutline.pipeline.footage import Part
+from boutline.pipeline.saved import Arrays
 from boutline.video.frames import Picture
 from boutline.video.sampling import Sample
 
@@ -35,14 +36,11 @@ class _Look:
 
 
 class Watcher:
-    """Scores the samples that start in `own_s`. Those around them are only context.
-
-    `distances` say how far some of its frames are from the model's training footage.
-    """
+    """Scores the samples that start in `own_s`. Those around them are only context."""
 
     def __init__(self, model: Model, surveyor: Surveyor | None, own_s: tuple[float, float]) -> None:
         self._scorer, self._surveyor, self._own_s = model.scorer, surveyor, own_s
-        self._familiar, self.distances = model.familiar, list[float]()
+        self._familiar, self._distances = model.familiar, list[float]()
         self._looks: list[_Look] = []
         self._waiting: deque[_Look] = deque()
         self._scored: list[Scores] = []
@@ -67,11 +65,14 @@ class Watcher:
         while len(self._waiting) > keep:
             self._convert(self._waiting.popleft())
 
-    def finish(self) -> list[Scores]:
-        """Return the scores, if there are any."""
+    def finish(self) -> Arrays:
+        """Return the fields of the scores, if there are any, and how far some frames are from the
+        model's training footage."""
         if self._looks:
             self._work(last=True)
-        return [joined(self._scored)] if self._scored else []
+        if not self._scored:
+            return {}
+        return vars(joined(self._scored)) | {"distances": np.array(self._distances)}
 
     def _append(self, look: _Look) -> None:
         self._looks.append(look)
@@ -112,7 +113,7 @@ class Watcher:
             looked = [row for row in rows.tolist() if self._looks[row].record is not None]
             if self._familiar and looked:
                 looks = self._scorer.appearance(self._records(looked[:: len(looked) // 3 + 1]))
-                self.distances += self._familiar.distances(looks).tolist()
+                self._distances += self._familiar.distances(looks).tolist()
         for look in self._looks[: max(ready - reach, 0)]:
             look.source = look.picture = None
         self._waiting = deque(look for look in self._waiting if look.source)

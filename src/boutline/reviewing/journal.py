@@ -75,6 +75,10 @@ Line = Header | Behaviors | Edit | Undo | Wishes
 _READER: TypeAdapter[Line] = TypeAdapter(Annotated[Line, Field(discriminator="kind")])
 
 
+class _Versioned(BaseModel):
+    format: int
+
+
 class Journal:
     """Several processes may share one, if they take turns."""
 
@@ -105,12 +109,12 @@ class Journal:
 
     def _parse(self, text: bytes, number: int) -> Line:
         try:
-            line = _READER.validate_json(text)
+            # A later format's first line may hold more than this one's.
+            if not number and _Versioned.model_validate_json(text).format > REVIEW_FORMAT:
+                raise InputError(f"{self.path} was written by a newer boutline. Upgrade boutline.")
+            return _READER.validate_json(text)
         except ValidationError as error:
             raise InputError(
                 f"{self.path}, line {number + 1}, is damaged. Restore the file from a backup, or "
                 "keep a copy and delete that line and all after it."
             ) from error
-        if isinstance(line, Header) and line.format > REVIEW_FORMAT:
-            raise InputError(f"{self.path} was written by a newer boutline. Upgrade boutline.")
-        return line

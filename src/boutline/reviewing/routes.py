@@ -44,7 +44,8 @@ class Helpers:
 
 def make_app(desk: Desk, helpers: Helpers) -> FastAPI:
     """Return the application, unguarded."""
-    app = FastAPI(openapi_url=None)
+    # A tracer that something else in the process set up would get names of files and behaviors.
+    app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
 
     def refusal(_: Request, error: Exception) -> Response:
         return JSONResponse({"problem": str(error)}, 409)

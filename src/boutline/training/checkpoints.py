@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,11 +18,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from boutline.core.files import replacing
+from boutline.models.storing import storing
 
 OURS = re.compile(r"[0-9a-f]{32}\.safetensors|\.[0-9a-f]{32}\.part")
 FOLDS, MODEL = "checkpoints/folds", "checkpoints/model"
 CHECKPOINT_EVERY_S = 300
 STALLED = 0.9
+CHECK = "checksum"
 
 
 @dataclass(frozen=True)
@@ -79,14 +82,17 @@ class Checkpoint:
         """Return nothing if it is absent or damaged."""
         try:
             # A mapped file could not be replaced or removed on Windows.
-            return {name: one.clone() for name, one in load_file(self.path).items()}
+            tensors = {name: one.clone() for name, one in load_file(self.path).items()}
         except (OSError, SafetensorError):
             return {}
+        stated = int(tensors.pop(CHECK, -1))
+        return tensors if stated == _check(tensors) else {}
 
     def write(self, tensors: Mapping[str, Tensor]) -> None:
         """Store it whole or not at all."""
-        with replacing(self.path) as scratch:
-            save_file({name: one.contiguous() for name, one in tensors.items()}, scratch)
+        stored = {name: one.detach().cpu().contiguous() for name, one in tensors.items()}
+        with replacing(self.path) as scratch, storing(self.path):
+            save_file(stored | {CHECK: torch.tensor(_check(stored))}, scratch)
 
     def save(
         self, network: nn.Module, optimizer: torch.optim.Optimizer, losses: Sequence[object]
@@ -110,6 +116,14 @@ class Checkpoint:
         state = {int(number): moments for number, moments in parts.items()}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         return losses
+
+
+def _check(tensors: Mapping[str, Tensor]) -> int:
+    total = 0
+    for name, one in sorted(tensors.items()):
+        total = zlib.crc32(repr((name, one.dtype, one.shape)).encode(), total)
+        total = zlib.crc32(one.reshape(-1).view(torch.uint8).numpy().data, total)
+    return total
 
 
 def clear_checkpoints(out: Path, *folders: str) -> None:

@@ -13,9 +13,12 @@ VALIDATION_PARTS = 5
 def outer_folds(examples: Examples, settings: EvaluationSettings) -> list[Flags]:
     """Return the samples that each fold of an evaluation holds out."""
     group = _kin(examples, examples.watched, 0)
-    groups = group.max() + 1
-    folds = groups if groups <= settings.alone_up_to else min(settings.folds, groups)
-    return _deal(examples, examples.watched, group, folds)
+    return _deal(examples, examples.watched, group, count_folds(group.max() + 1, settings))
+
+
+def count_folds(groups: int, settings: EvaluationSettings) -> int:
+    """Say how many an evaluation of so many groups has."""
+    return groups if groups <= settings.alone_up_to else min(settings.folds, groups)
 
 
 def validation_part(examples: Examples, training: Flags) -> Flags | None:

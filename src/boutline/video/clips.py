@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from boutline.core.boxes import Boxes
+from boutline.core.errors import UnreadableVideoError
 from boutline.core.spans import EPSILON_S, Ints
-from boutline.video.container import UnreadableVideoError
 from boutline.video.frames import Frame, Picture, read_frames
 from boutline.video.index import VideoIndex
 

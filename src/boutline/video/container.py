@@ -13,8 +13,9 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from boutline.core.clock import parse_start
-from boutline.core.errors import InputError
+from boutline.core.errors import UnreadableVideoError
 from boutline.core.recording import VIDEO_SUFFIXES
+from boutline.video.isolation import Apart
 from boutline.video.stills import UNREADABLE, as_plain_bitmap, is_still
 
 # The videos that `overlay` writes are no footage, wherever they are kept.
@@ -30,14 +31,6 @@ MOST_PIXELS = 8192 * 8192
 # An iPhone's own tag has the local time. Its creation_time is in UTC.
 CREATION_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 CLOCK_NEVER_SET = 1980
-
-
-class UnreadableVideoError(InputError):
-    """A file gives no usable frame. `reason` says why, without the path."""
-
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path}: {reason}")
-        self.reason = reason
 
 
 def open_video(path: Path) -> InputContainer:
@@ -80,20 +73,24 @@ class Claims(NamedTuple):
 def claims(path: Path) -> Claims:
     """Read only the header."""
     try:
-        with open_video(path) as container:
-            if not (streams := picture_streams(container)):
-                return Claims()
-            stream = max(streams, key=lambda one: (one.duration or 0) * (one.time_base or 0))
-            first_s = (stream.start_time or 0) * float(stream.time_base or 0)
-            lead_s = first_s - (container.start_time or 0) / av.time_base
-            return Claims(
-                max(container.duration or 0, 0) / av.time_base,
-                float(stream.guessed_rate or 0),
-                max(round(lead_s, 4), 0) if stream.start_time is not None else 0,
-                _created({key.lower(): text for key, text in container.metadata.items()}),
-            )
+        return Apart(path)(_claims, path.absolute())
     except UnreadableVideoError:
         return Claims()
+
+
+def _claims(path: Path) -> Claims:
+    with open_video(path) as container:
+        if not (streams := picture_streams(container)):
+            return Claims()
+        stream = max(streams, key=lambda one: (one.duration or 0) * (one.time_base or 0))
+        first_s = (stream.start_time or 0) * float(stream.time_base or 0)
+        lead_s = first_s - (container.start_time or 0) / av.time_base
+        return Claims(
+            max(container.duration or 0, 0) / av.time_base,
+            float(stream.guessed_rate or 0),
+            max(round(lead_s, 4), 0) if stream.start_time is not None else 0,
+            _created({key.lower(): text for key, text in container.metadata.items()}),
+        )
 
 
 def picture_streams(container: InputContainer) -> list[VideoStream]:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from boutline.core import spans
+from boutline.core.errors import UnreadableVideoError
 from boutline.core.spans import Spans
 from boutline.core.wording import length
-from boutline.video.container import UnreadableVideoError
 from boutline.video.frames import read_frames
 from boutline.video.index import VideoIndex, index_video
 
@@ -42,9 +42,12 @@ def describe_loss(index: VideoIndex, readable: Spans) -> str:
 def examine(path: Path, rate: float | None = None, *, quick: bool = False) -> Health:
     """Decode a whole file. `quick` decodes only its start, and so misses garbled pictures."""
     try:
-        index = index_video(path, rate)
+        return _examine(index_video(path, rate), quick=quick)
     except UnreadableVideoError as error:
         return Health(problem=error.reason)
+
+
+def _examine(index: VideoIndex, *, quick: bool) -> Health:
     frames = read_frames(index)
     first = next(frames, None)
     if first is None:

@@ -5,7 +5,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from boutline.core import spans
+from boutline.core.errors import UnreadableVideoError
 from boutline.core.files import checksum
 from boutline.core.spans import Flags, Floats, Ints, Spans
-from boutline.video.container import MOST_PIXELS, UnreadableVideoError, open_video, picture_streams
+from boutline.video.container import MOST_PIXELS, open_video, picture_streams
+from boutline.video.isolation import Apart, pulse
 
 # A longer wait for the next frame is a gap in the recording, not a slow frame rate.
 GAP_FRAMES = 3.5
@@ -103,7 +105,9 @@ class VideoIndex:
 def packets(container: InputContainer, *streams: VideoStream) -> Iterator["av.Packet[Any]"]:
     """Yield packets for as long as the container can be read."""
     try:
-        yield from container.demux(*streams)
+        for packet in container.demux(*streams):
+            pulse()
+            yield packet
     except (av.FFmpegError, IndexError):
         # PyAV raises IndexError when damage makes a new stream appear. Either way the file ends
         # here, and the comparison with its header reports the loss.
@@ -115,6 +119,19 @@ def index_video(path: Path, rate: float | None = None) -> VideoIndex:
 
     `rate` is the frames a second, for a file that has neither timestamps nor a rate of its own.
     """
+    index = Apart(path)(_read_index, path.absolute(), rate)
+    try:
+        fingerprint = checksum(path)
+    except OSError as error:
+        reason = f"it cannot be read to its end ({error.strerror}). Check the drive."
+        raise UnreadableVideoError(path, reason) from error
+    if index.fingerprint:
+        fingerprint = hashlib.sha256(f"{fingerprint} {index.fingerprint}".encode()).hexdigest()
+    return replace(index, path=path, fingerprint=fingerprint)
+
+
+def _read_index(path: Path, rate: float | None) -> VideoIndex:
+    """The fingerprint holds only what must be added to the file's checksum."""
     with open_video(path) as container:
         videos = {stream.index: stream for stream in picture_streams(container)}
         for one in videos.values():
@@ -164,14 +181,14 @@ def _build(
 
     raw = layout in ("h264", "hevc")
     in_display_order = raw or layout == "avi" or bool(np.isnan(pts).any())
-    fingerprint = checksum(path)
+    fingerprint = ""
     if raw or np.isnan(dts if in_display_order else pts).all():
         # The stream's own average and guessed rates are an invented 25 here.
         if declared := stream.codec_context.framerate:
             rate = float(declared)
         elif rate:
             # What was stored of it at another rate no longer holds.
-            fingerprint = hashlib.sha256(f"{fingerprint} {rate}".encode()).hexdigest()
+            fingerprint = str(rate)
         else:
             raise UnreadableVideoError(path, NO_RATE)
         lasts_s = np.full(len(table), 1 / rate)

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from boutline.core import spans
+from boutline.core.errors import UnreadableVideoError
 from boutline.core.spans import EPSILON_S, Flags, Floats, Spans
 from boutline.core.tracks import Track
-from boutline.video.container import UnreadableVideoError
 from boutline.video.frames import Frame, read_frames
 from boutline.video.index import VideoIndex
 
@@ -81,14 +81,6 @@ class Sampler:
         if due:
             held.frame, self._on_grid = frame, True
         return None
-
-
-def sample_frames(index: VideoIndex, stride_s: float) -> Iterator[Sample]:
-    """Yield a whole file's samples."""
-    sampler = Sampler(every(index, stride_s))
-    yield from filter(None, map(sampler.add, read_frames(index)))
-    if sampler.held:
-        yield sampler.held
 
 
 def frames_at(index: VideoIndex, times_s: Floats) -> Iterator[Frame]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from boutline.core.adaptation import AdaptRecipe
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.spans import Ints
 from boutline.models.network import normalize
 from boutline.models.weights import Weights
@@ -20,10 +20,9 @@ from boutline.training.adaptation.masks import draw_masks
 from boutline.training.adaptation.objective import Objective
 from boutline.training.adaptation.schedules import rates_at
 from boutline.training.adaptation.snippets import FRAMES, Snippet, draw_clip
-from boutline.training.adaptation.team import Team
 from boutline.training.checkpoints import Checkpoint
 from boutline.training.readers import in_threads
-from boutline.video.container import UnreadableVideoError
+from boutline.training.team import Team
 
 COLUMNS = ("loss", "spread", "learning_rate", "weight_decay", "momentum", "unreadable")
 CPU_PIECE = 2
@@ -86,7 +85,7 @@ class Adaptation:
         collapsed = f"the features collapsed, from a spread of {first:.2g} to {last:.2g}"
         return collapsed if last < COLLAPSED * first else None
 
-    def steps(self) -> Generator[None]:
+    def steps(self, readers: int = 0) -> Generator[None]:
         """Take the steps that are left, pausing after each."""
         settings = self._recipe.training
         own = self._team.share(settings.batch)
@@ -95,7 +94,7 @@ class Adaptation:
             for step in range(len(self.rows), settings.steps)
             for at in own
         )
-        with closing(in_threads(self._clip, numbers, ahead=len(own))) as stream:
+        with closing(in_threads(self._clip, numbers, len(own), readers)) as stream:
             while len(self.rows) < settings.steps:
                 self._step(list(islice(stream, len(own))), own)
                 yield

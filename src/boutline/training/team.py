@@ -1,4 +1,4 @@
-"""The processes that share a run, when a launcher such as `accelerate launch` started several."""
+"""The processes that share a run, when a launcher started several."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -40,6 +40,16 @@ class Team:
 
             for tensor in tensors:
                 tensor.copy_(reduce(tensor, "sum"))
+
+    def any_of(self, *flags: bool) -> list[bool]:
+        """Say of each whether it holds in any process, so that all stop or save at one step."""
+        self.add_up([votes := torch.tensor(flags, dtype=torch.float32, device=self.device)])
+        return [vote > 0 for vote in votes.tolist()]
+
+    def meet(self) -> None:
+        """Wait until all are here."""
+        if self._state:
+            self._state.wait_for_everyone()
 
     @contextmanager
     def leader_first(self) -> Iterator[None]:

@@ -1,0 +1,81 @@
+"""Sharing footage among processes that do not talk to each other."""
+
+import heapq
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+from boutline.core import spans
+from boutline.core.errors import InputError
+from boutline.core.spans import Spans
+
+MOST_SHARDS = 10_000
+# It goes past the end of any recording, since a header's length can be wrong.
+ALL_TIME = spans.as_spans([0, 1e9])
+# No piece is longer than this part of a shard, so none ends much later than the others.
+PIECES_IN_A_SHARD = 4
+SHORTEST_PIECE_S = 30.0
+# Opening a recording costs about as much as this much footage.
+OPENING_S = 1.0
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of `count` shares, of everything or of what lies `within` another. It counts from 0."""
+
+    number: int = 0
+    count: int = 1
+    within: "Shard | None" = None
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Shard":
+        """Read "3/8", or "3/8 1/2" for half of that.
+
+        Schedulers count from 0 or from 1, so 0/8 and 8/8 are the same share.
+        """
+        match = re.fullmatch(r"(?:(\d+/\d+) )?\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text or "1/1")
+        number, count = map(int, match.groups()[1:]) if match else (0, 0)
+        if not match or not 0 < count <= MOST_SHARDS or number > count:
+            raise InputError(
+                f'--shard is "{text}". Give a number and how many there are, as in 3/8, with at '
+                f"most {MOST_SHARDS:,} in all."
+            )
+        return cls((number - 1) % count, count, cls.parse(match[1]) if match[1] else None)
+
+    def __str__(self) -> str:
+        return f"{self.number + 1}/{self.count}"
+
+    def some_of(self, items: Sequence[Item]) -> Sequence[Item]:
+        """Return its share of things that are alike in size."""
+        return (self.within.some_of(items) if self.within else items)[self.number :: self.count]
+
+    def share_of(self, lengths_s: Sequence[float]) -> dict[int, Spans]:
+        """Return its time in each recording. The longest piece goes to whoever has least."""
+        whole = dict.fromkeys(range(len(lengths_s)), ALL_TIME)
+        whole = self.within.share_of(lengths_s) if self.within else whole
+        if self.count == 1:
+            return whole
+        stretches = [
+            (at, first_s, last_s, min(last_s, lengths_s[at]) - first_s)
+            for at, own in whole.items()
+            for first_s, last_s in own.tolist()
+        ]
+        total_s = sum(length_s for *_, length_s in stretches)
+        longest_s, pieces = max(total_s / self.count / PIECES_IN_A_SHARD, SHORTEST_PIECE_S), []
+        for at, first_s, last_s, length_s in stretches:
+            count = max(math.ceil(length_s / longest_s), 1)
+            edges_s = [*(first_s + length_s * piece / count for piece in range(count)), last_s]
+            pieces += [(-length_s / count, at, own) for own in pairwise(edges_s)]
+        loads, ours = [(0.0, number) for number in range(self.count)], defaultdict(list)
+        for negative_s, at, piece in sorted(pieces):
+            load_s, number = loads[0]
+            heapq.heapreplace(loads, (load_s - negative_s + OPENING_S, number))
+            if number == self.number:
+                ours[at].append(piece)
+        return {at: spans.merge(ours[at]) for at in sorted(ours)}

@@ -1,0 +1,1 @@
+"""Carrying out a command as jobs on a Slurm cluster."""

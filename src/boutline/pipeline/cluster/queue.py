@@ -1,0 +1,98 @@
+"""Putting a plan's tasks in Slurm's queue, and asking after them."""
+
+import math
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from submitit import SlurmExecutor
+from submitit.core.utils import FailedJobError
+
+from boutline.core.errors import InputError
+from boutline.pipeline.cluster.plan import Plan, outcome_path
+from boutline.pipeline.cluster.task import work
+
+# A task is told this long before its limit. Slurm may tell it up to a minute sooner.
+WARNING_S = 300
+
+
+def check_slurm() -> None:
+    """Refuse a computer that is not part of a cluster."""
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
+        raise InputError(
+            "Slurm's commands are not on this computer. Log in to the cluster first, or leave out "
+            "--slurm. With another scheduler, use --shard."
+        )
+
+
+def queued(plan: Plan) -> dict[str, tuple[str, str]]:
+    """Return the state of each job that waits or runs, and the reason. Accounting may be off."""
+    listed = _slurm("squeue", "--noheader", "--array", f"--name={plan.name}", "--format=%i|%T|%r")
+    rows = (line.split("|", 2) for line in listed.splitlines() if "|" in line)
+    return {job: (state, reason) for job, state, reason in rows}
+
+
+def cancel(jobs: Sequence[str]) -> None:
+    """End some jobs. What they saved stays."""
+    if jobs:
+        _slurm("scancel", *jobs)
+
+
+def enqueue(plan: Plan, folder: Path, shards: Sequence[int], running: Sequence[str] = ()) -> None:
+    """Submit some shards as an array, and the last job to follow those and the `running` ones."""
+    for task in (*shards, plan.shards):
+        outcome_path(folder, task).unlink(missing_ok=True)
+    plan.write(folder)
+    new = _submit(plan, folder, shards, ())
+    plan.ids |= dict(zip(shards, new, strict=True))
+    plan.write(folder)
+    (plan.ids[plan.shards],) = _submit(plan, folder, [plan.shards], [*running, *new])
+    plan.write(folder)
+
+
+def _submit(plan: Plan, folder: Path, tasks: Sequence[int], after: Sequence[str]) -> list[str]:
+    slurm, place = plan.slurm, folder.absolute()
+    arrays = dict.fromkeys(job.partition("_")[0] for job in after)
+    executor = SlurmExecutor(place)
+    executor.update_parameters(
+        job_name=plan.name,
+        partition=slurm.partition,
+        account=slurm.account,
+        time=slurm.time,
+        nodes=slurm.nodes if plan.team else 1,
+        ntasks_per_node=plan.processes,
+        cpus_per_task=plan.cores,
+        gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
+        mem=f"{math.ceil(slurm.memory_of_a_node_gb * 1024)}M",
+        dependency=":".join(["afterany", *arrays]) if after else None,
+        signal_delay_s=min(WARNING_S, slurm.time * 60 // 4),
+        array_parallelism=len(tasks),
+        wckey=None,
+        setup=slurm.setup,
+        stderr_to_stdout=True,
+        # Some versions of srun do not take the cores from the job.
+        srun_args=[f"--cpus-per-task={plan.cores}", "--kill-on-bad-exit=1"],
+        additional_parameters={"requeue": True}
+        | {name: value for name, value in slurm.sbatch.items() if value is not False},
+    )
+    try:
+        jobs = executor.map_array(work, [str(place)] * len(tasks), tasks) if tasks else []
+    except FailedJobError as error:
+        raise InputError(
+            f"Slurm refused the job: {str(error).strip()}\nIt asked for {slurm.time} minutes, "
+            f"{slurm.cores_of_a_node} cores, {slurm.memory_of_a_node_gb:g} GB and {slurm.gpus} "
+            "GPUs. `sinfo` lists what the cluster has."
+        ) from error
+    return [job.job_id for job in jobs]
+
+
+def _slurm(*command: str) -> str:
+    check_slurm()
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise InputError(
+            f"{command[0]} failed: {done.stderr.strip()}. The jobs may well be going on: ask "
+            "again later with `boutline status`."
+        )
+    return done.stdout

@@ -1,0 +1,128 @@
+"""`status`: how the jobs of a result are getting on, and submitting again those that failed."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from boutline.core.errors import InputError
+from boutline.core.files import Location
+from boutline.formats.locks import in_use
+from boutline.pipeline.calls import Outcome
+from boutline.pipeline.cluster import queue
+from boutline.pipeline.cluster.plan import Plan, jobs_folder, outcome_path, read_plan
+from boutline.pipeline.progress import Progress
+
+DONE, FAILED, RUNNING, WAITING = "done", "failed", "running", "waiting"
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 30.0
+ENDED = "It ended without a word: cancelled, out of memory, or its node failed."
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """A row of `tasks` for each. Once `finished`, `failures` lists what could not be read."""
+
+    tasks: pd.DataFrame
+    finished: bool
+    failures: list[str]
+
+
+def status(
+    out: Location,
+    *,
+    resubmit: bool = False,
+    cancel: bool = False,
+    wait: bool = False,
+    quiet: bool = False,
+) -> Jobs:
+    """Say how the jobs that were submitted for `out` stand.
+
+    With `wait`, return once they are finished, or raise an error if they cannot finish.
+    """
+    places = (jobs_folder(Path(out), table=table) for table in (False, True))
+    if not (found := [(one, plan) for one in places if (plan := read_plan(one))]):
+        raise InputError(f"No jobs were submitted for {out}. Give what followed -o with --slurm.")
+    (folder, plan), progress = found[0], Progress(quiet=quiet)
+    if cancel:
+        queue.cancel(list(queue.queued(plan)))
+    elif resubmit:
+        with in_use(folder):
+            _resubmit(read_plan(folder) or plan, folder, progress)
+    pause_s, said = FIRST_PAUSE_S, ""
+    while wait and _active(tasks := _tasks(folder, settled=True)):
+        if (tally := _tally(tasks)) != said:
+            progress.say(said := tally)
+        time.sleep(pause_s)
+        pause_s = min(pause_s * 1.1, LONGEST_PAUSE_S)
+    tasks, last = _tasks(folder), Outcome.read(outcome_path(folder, plan.shards)) or Outcome()
+    jobs = Jobs(tasks, tasks["state"].iloc[-1] == DONE, last.failures)
+    for row in tasks.to_dict("records"):
+        progress.say(f"{row['task']:14}{row['job']:14}{row['state']:9}{row['note']}")
+    progress.say(f"{_tally(tasks)} The logs are in {folder}.")
+    for failure in jobs.failures:
+        progress.warn(failure, "Failed")
+    if wait and not jobs.finished:
+        raise InputError(unfinished(jobs, out))
+    return jobs
+
+
+def unfinished(jobs: Jobs, out: Location) -> str:
+    """Say what failed and what to do, if any task did."""
+    failed = jobs.tasks[jobs.tasks["state"] == FAILED]
+    if jobs.finished or failed.empty:
+        return ""
+    return (
+        f"Job {failed['job'].iloc[0]} did not get through. {failed['note'].iloc[0]}\nTo go on with "
+        f'what is left: boutline status "{out}" --resubmit'
+    )
+
+
+def _resubmit(plan: Plan, folder: Path, progress: Progress) -> None:
+    tasks = _tasks(folder)
+    if FAILED not in set(tasks["state"]) or tasks["state"].iloc[-1] == DONE:
+        progress.say("Nothing has failed.")
+        return
+    shards, last = tasks.iloc[:-1], tasks.iloc[-1]
+    # It would start once the old shards have ended, and must wait for the new ones.
+    queue.cancel([last["job"]] if last["state"] != FAILED else [])
+    going = shards[shards["state"].isin([RUNNING, WAITING])]["job"].tolist()
+    queue.enqueue(plan, folder, shards.index[shards["state"] == FAILED].tolist(), going)
+
+
+def _tasks(folder: Path, *, settled: bool = False) -> pd.DataFrame:
+    """With `settled`, a job counts as running until it has left the queue."""
+    if not (plan := read_plan(folder)):
+        raise InputError(f"{folder} was removed.")
+    # The queue is asked first, since a task leaves its outcome before it leaves the queue.
+    queued, rows = queue.queued(plan), []
+    for task in range(plan.shards + 1):
+        job, outcome = plan.ids.get(task, ""), Outcome.read(outcome_path(folder, task))
+        if outcome and not (settled and job in queued):
+            state, note = (FAILED, outcome.error) if outcome.error else (DONE, "")
+        elif job not in queued:
+            state, note = FAILED, f"{ENDED} {_last_line(folder, job)}" if job else "Not submitted."
+        elif queued[job][0] == "PENDING":
+            state, note = WAITING, queued[job][1].replace("None", "")
+        else:
+            state, note = RUNNING, _last_line(folder, job)
+        name = f"shard {task + 1}" if task < plan.shards else "merge" if task else "training"
+        rows.append((name, job, state, note.strip()))
+    return pd.DataFrame(rows, columns=["task", "job", "state", "note"])
+
+
+def _last_line(folder: Path, job: str) -> str:
+    log = folder / f"{job}_0_log.out"
+    lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
+    return next((line for line in reversed(lines) if line and not line.startswith("submitit")), "")
+
+
+def _active(tasks: pd.DataFrame) -> bool:
+    return bool(tasks["state"].isin([RUNNING, WAITING]).any())
+
+
+def _tally(tasks: pd.DataFrame) -> str:
+    counts = Counter(tasks["state"])
+    states = (f"{counts[one]} {one}" for one in (DONE, RUNNING, WAITING, FAILED) if counts[one])
+    return f"Jobs: {', '.join(states)}."

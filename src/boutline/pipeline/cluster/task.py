@@ -1,0 +1,56 @@
+"""What runs inside a job."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from submitit import JobEnvironment
+from submitit.helpers import TorchDistributedEnvironment
+
+from boutline.core.stopping import STOPPED
+from boutline.core.wording import printable
+from boutline.pipeline.calls import Call, Outcome
+from boutline.pipeline.cluster.plan import got_through, outcome_path, read_plan
+
+WAITS = "Not all shards got through, so nothing was put together."
+
+
+def work(place: str, task: int) -> None:
+    """Do one task of a plan. When Slurm says that time is nearly up, stop well and queue again."""
+    folder, job, late = Path(place), JobEnvironment(), []
+    if not (plan := read_plan(folder)):
+        sys.exit(f"{folder} is not there on {job.hostname}. -o must be on a disk that all share.")
+
+    def out_of_time(*_: object) -> None:
+        late.append(True)
+        signal.raise_signal(signal.SIGTERM)
+
+    # submitit would requeue at once, before a checkpoint is written.
+    signal.signal(signal.SIGUSR2, out_of_time)
+    os.environ |= {"OMP_NUM_THREADS": str(plan.cores), "HF_HUB_OFFLINE": "1"}
+    if job.num_tasks > 1:
+        TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
+    shard = f"{task + 1}/{plan.shards}" if task < plan.shards else None
+    call = Call.from_json(plan.call).on(shard=shard, cores=plan.cores)
+    try:
+        ready = shard or all(got_through(folder, one) for one in range(plan.shards))
+        outcome = Outcome(error=STOPPED if late else WAITS)
+        outcome = call.carry_out() if ready and not late else outcome
+    except RuntimeError:
+        # Another process of the team has stopped, and left this one waiting for it.
+        if not late:
+            raise
+    if late and outcome.error:
+        if job.global_rank:
+            return
+        if int(os.environ.get("SLURM_RESTART_COUNT", "0")) < plan.slurm.requeues:
+            print("The time limit is near. The work is saved, and queued again.", flush=True)
+            subprocess.run(["scontrol", "requeue", job.job_id], check=True)
+            return
+        outcome = Outcome(error=f"It ran out of time {plan.slurm.requeues + 1} times.")
+    if not job.global_rank or outcome.error:
+        outcome.write(outcome_path(folder, task))
+    if outcome.error:
+        sys.exit(f"Error: {printable(outcome.error)}")

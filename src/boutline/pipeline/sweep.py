@@ -1,0 +1,221 @@
+"""Going through footage in legs, of which each is saved when it is done."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby, pairwise
+from typing import Protocol
+
+import numpy as np
+
+from boutline.core import spans
+from boutline.core.errors import UnreadableVideoError
+from boutline.core.machine import Machine
+from boutline.core.recording import Recording
+from boutline.core.shards import ALL_TIME
+from boutline.core.spans import Spans
+from boutline.core.wording import counted
+from boutline.models.cores import on_cores
+from boutline.pipeline.footage import Part, Problems, index_parts, loss_of
+from boutline.pipeline.reading import count_legs
+from boutline.pipeline.saved import Arrays, KnownFiles, Outline, Piece, Saved
+from boutline.pipeline.subjects import Subjects, Tracks, subjects_of
+from boutline.video.health import NO_FRAME
+
+Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one recording is read. `read` is given a leg's time, the chapters to leave out, and a
+    function to call with each share of the leg that is done."""
+
+    least_s: float
+    longest_s: float
+    read: Callable[[Sequence[float], Collection[int], Advance], Piece]
+
+
+class Reader(Protocol):
+    """What is done to footage. `at_once` is how many legs it can take at a time."""
+
+    doing: str
+    made_from: object
+    at_once: int
+
+    def course(self, subjects: Subjects) -> Course:
+        """Get ready for one recording."""
+
+    def forecast_s(self, seconds: float, frames_per_s: float) -> float:
+        """Say how long some footage will take, if that is known and may be long, or else 0."""
+
+
+@dataclass(frozen=True)
+class Swept:
+    """All of one recording. Each subject has the arrays of its pieces, joined."""
+
+    name: str
+    outline: Outline
+    arrays: dict[str, Arrays]
+
+
+@dataclass(eq=False)
+class _Job:
+    """A recording that is being read. `lost` says why chapters could not be."""
+
+    recording: Recording
+    key: str
+    parts: list[Part]
+    subjects: Subjects
+    pieces: list[Piece]
+    failed: bool
+    course: Course | None = None
+    lost: dict[int, str] = field(default_factory=dict)
+
+
+# Some of a recording's time, if any is missing, and the work that it counts for.
+_Leg = tuple[_Job, Sequence[float] | None, float]
+
+
+class Sweep:
+    """One reader's way through some recordings, or through a shard of them."""
+
+    def __init__(
+        self,
+        recordings: Sequence[Recording],
+        tracks: Tracks | None,
+        reader: Reader,
+        known: KnownFiles,
+        problems: Problems,
+    ) -> None:
+        self._recordings, self._tracks, self._reader = recordings, tracks, reader
+        self._known, self._saved, self._problems = known, Saved(known, reader.made_from), problems
+        self._unsaved: dict[str, tuple[Outline, list[Piece]]] = {}
+
+    def run(self, machine: Machine) -> None:
+        """Do what is missing."""
+        every, known, progress = self._recordings, self._known, self._problems.progress
+        lengths_s = [sum(known.claims(c.path).duration_s for c in each.chapters) for each in every]
+        share = machine.share.share_of(lengths_s)
+        left, work, forecast_s = {}, {}, 0.0
+        for at, wanted in share.items():
+            outline, pieces = self._stored(every[at])
+            if not outline:
+                missing = spans.intersect(_missing(wanted, pieces), _up_to(lengths_s[at]))
+                part = spans.total(missing) / max(lengths_s[at], spans.EPSILON_S)
+                seconds = self._tracks.tracked_s(every[at]) if self._tracks else lengths_s[at]
+                left[at], work[at] = spans.total(missing), max(seconds * part, 0.1)
+                rate = known.claims(every[at].chapters[0].path).rate
+                forecast_s += self._reader.forecast_s(seconds * part, rate)
+        if earlier := len(share) - len(left):
+            progress.say(f"{earlier:,} of {counted(len(share), 'recording')} finished earlier.")
+        progress.forecast(self._reader.doing, forecast_s)
+
+        def legs() -> Iterator[_Leg]:
+            later_s = sum(left.values()) - np.cumsum([*left.values()])
+            for at, after_s in zip(left, later_s, strict=True):
+                yield from self._legs(self._open(every[at]), share[at], work[at], after_s)
+
+        with progress.task(self._reader.doing, sum(work.values())) as advance:
+            read = partial(self._read, advance)
+            with closing(on_cores(read, legs(), machine.threads, self._reader.at_once)) as results:
+                for job, done in groupby(results):
+                    list(done)
+                    self._finish(job)
+
+    def results(self) -> Iterator[Swept]:
+        """Yield every recording that could be read, and say what damage it has."""
+        for recording in self._recordings:
+            outline, pieces = self._unsaved.get(recording.name) or self._stored(recording)
+            if outline:
+                for chapter, loss in outline.losses:
+                    self._problems.lost(recording.chapters[chapter], loss)
+                arrays = {
+                    subject: {name: np.concatenate([one[name] for one in own]) for name in own[0]}
+                    for subject in outline.fingerprints
+                    if (own := [p.arrays[subject] for p in pieces if subject in p.arrays])
+                }
+                yield Swept(recording.name, outline, arrays)
+
+    def _key(self, recording: Recording, parts: Sequence[Part] | None = None) -> str:
+        tracks = self._tracks.fingerprint(recording) if self._tracks else ""
+        return self._saved.key(recording, tracks, parts)
+
+    def _stored(self, recording: Recording) -> tuple[Outline | None, list[Piece]]:
+        """The outline comes only if all the pieces are there."""
+        key = self._key(recording)
+        outline, pieces = self._saved.outline(key), self._saved.pieces(key)
+        return (outline if outline and _whole(outline.fingerprints, pieces) else None), pieces
+
+    def _open(self, recording: Recording) -> _Job:
+        failures = len(self._problems.failures)
+        parts = index_parts(recording, self._problems)
+        subjects, key = subjects_of(recording, parts, self._tracks), self._key(recording, parts)
+        failed = len(self._problems.failures) > failures or not parts
+        return _Job(recording, key, parts, subjects, self._saved.pieces(key), failed)
+
+    def _legs(self, job: _Job, wanted: Spans, work: float, later_s: float) -> list[_Leg]:
+        if not job.subjects or not len(_missing(wanted, job.pieces)):
+            return [(job, None, work)]
+        course = job.course = self._reader.course(job.subjects)
+        indexes, length_s, legs = [part.index for part in job.parts], job.parts[-1].end_s, []
+        for first_s, last_s in wanted.tolist():
+            own_s = max(min(last_s, length_s) - first_s, 0)
+            count = count_legs(
+                indexes, own_s, later_s, self._reader.at_once, course.least_s, course.longest_s
+            )
+            for leg in pairwise([*(first_s + own_s * at / count for at in range(count)), last_s]):
+                legs += _missing(spans.as_spans(leg), job.pieces).tolist()
+        return [(job, own_s, work / len(legs)) for own_s in legs]
+
+    def _read(self, advance: Advance, leg: _Leg) -> _Job:
+        """A file on which the decoder fails is left out, and that leg is not saved."""
+        job, own_s, work = leg
+        if not job.course or own_s is None:
+            advance(work)
+            return job
+        lost: dict[int, str] = {}
+        while True:
+            try:
+                piece = job.course.read(own_s, lost, lambda share: advance(share * work))
+                break
+            except UnreadableVideoError as error:
+                paths = (part.index.path for part in job.parts)
+                lost |= {at: error.reason for at, path in enumerate(paths) if path == error.path}
+        if not lost:
+            self._saved.keep(job.key, piece)
+        job.pieces.append(piece)
+        job.lost.update(lost)
+        return job
+
+    def _finish(self, job: _Job) -> None:
+        for chapter, reason in sorted(job.lost.items()):
+            self._problems.fail(f"{job.parts[chapter].chapter.name}: {reason}")
+        pieces = sorted(job.pieces, key=lambda piece: piece.own_s[0])
+        if not job.parts or not _whole(job.subjects, pieces):
+            return
+        readable: dict[tuple[str, int], list[Spans]] = {}
+        for subject, chapter, own in (one for piece in pieces for one in piece.readable):
+            readable.setdefault((subject, chapter), []).append(own)
+        outline = Outline(job.parts[-1].end_s, {subject: [] for subject in job.subjects}, [])
+        for (subject, chapter), read in readable.items():
+            part = job.subjects[subject][chapter]
+            outline.fingerprints[subject].append(part.index.fingerprint)
+            if chapter not in job.lost and (loss := loss_of(part, spans.union(*read))):
+                outline.losses.append((chapter, loss))
+        if job.failed or job.lost or any(loss == NO_FRAME for _, loss in outline.losses):
+            self._unsaved[job.recording.name] = outline, pieces
+        else:
+            self._saved.keep(job.key, outline)
+
+
+def _up_to(end_s: float) -> Spans:
+    return spans.as_spans([0, end_s])
+
+
+def _missing(wanted: Spans, pieces: Sequence[Piece]) -> Spans:
+    return spans.subtract(wanted, spans.as_spans([piece.own_s for piece in pieces]))
+
+
+def _whole(subjects: Collection[str], pieces: Sequence[Piece]) -> bool:
+    return not subjects or not len(_missing(ALL_TIME, pieces))

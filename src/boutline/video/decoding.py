@@ -1,0 +1,249 @@
+"""Decoding a file in order, and giving out only the frames that can be trusted.
+
+This runs in the decoder's own process. `frames.py` is the way in.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import chain
+from typing import cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+from PIL import Image
+
+from boutline.core import spans
+from boutline.core.boxes import Boxes
+from boutline.core.spans import Flags, Spans
+from boutline.video.container import MOST_PIXELS, open_video
+from boutline.video.index import VideoIndex, packets
+from boutline.video.sparing import MOST_SPARED, looks_whole
+
+Picture = NDArray[np.uint8]
+
+# A damaged frame comes out after the B-frames built on it, so each waits this many frames.
+HELD_BACK = 4
+
+
+@dataclass
+class Decoded:
+    """A frame as the decoder gave it, shown from `time_s` to `end_s`."""
+
+    time_s: float
+    end_s: float
+    number: int
+    _packet: int
+    planes: av.VideoFrame
+    _pixel_aspect: Fraction
+    _scaler: VideoReformatter
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height as a player shows them."""
+        width, height = round(self.planes.width * self._pixel_aspect), self.planes.height
+        return (height, width) if self._quarter_turns % 2 else (width, height)
+
+    @property
+    def _quarter_turns(self) -> int:
+        return round(self.planes.rotation / 90)
+
+    def picture(self, width: int, height: int, region: Boxes | None = None) -> Picture:
+        """Return upright RGB pixels, scaled straight from the decoder's planes."""
+        if region is not None:
+            scale = min(max(np.divide((width, height), region[2:] - region[:2])), 1)
+            sides = [max(round(side * scale), 2) for side in self.size]
+            corners = (region * np.tile(np.divide(sides, self.size), 2)).clip(0, sides * 2)
+            whole = Image.fromarray(self.picture(sides[0], sides[1]))
+            return np.asarray(
+                whole.resize((width, height), Image.Resampling.BILINEAR, tuple(corners))
+            )
+        if self._quarter_turns % 2:
+            width, height = height, width
+        scaled = self._scaler.reformat(
+            self.planes, width, height, "rgb24", interpolation="AREA", threads=1
+        )
+        picture = np.rot90(scaled.to_ndarray(), self._quarter_turns)
+        matrix = self.planes.side_data.get("DISPLAYMATRIX")
+        if matrix is not None:
+            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].astype(float)
+            if a * d - b * c < 0:
+                picture = picture[::-1]
+        return np.ascontiguousarray(picture, dtype=np.uint8)
+
+
+class _Damage:
+    """Which packets are spoilt. Damage spreads to every frame until the next key frame."""
+
+    def __init__(self, index: VideoIndex) -> None:
+        self.index = index
+        self.key_packets = np.flatnonzero(index.keys)
+        self.stretch = np.cumsum(index.keys) - 1
+        self.first_bad: dict[int, int] = {}
+        self.lost_from_s: dict[int, float] = {}
+        for packet in np.flatnonzero(index.corrupt):
+            self.mark(int(packet))
+
+    def mark(self, packet: int) -> None:
+        stretch = self.stretch[packet]
+        self.first_bad[stretch] = min(packet, self.first_bad.get(stretch, packet))
+        # An intact frame that is shown among lost ones would count as a bout of its own.
+        later = slice(self.first_bad[stretch], self.stretch.searchsorted(stretch, "right"))
+        self.lost_from_s[stretch] = self.index.starts_s[later].min()
+
+    def spoils(self, packet: int) -> bool:
+        stretch = self.stretch[packet]
+        starts_s = self.index.starts_s
+        # Frames shown before their key frame are built on the stretch before it.
+        leading = starts_s[packet] < starts_s[self.key_packets[stretch]]
+        return bool(
+            packet >= self.first_bad.get(stretch, packet + 1)
+            or (
+                not self.index.in_display_order
+                and starts_s[packet] > self.lost_from_s.get(stretch, np.inf)
+            )
+            or (leading and stretch - 1 in self.first_bad)
+        )
+
+    def near(self, packet: int) -> bool:
+        return self.stretch[packet] in self.first_bad or self.stretch[packet] + 1 in self.first_bad
+
+
+def decode(index: VideoIndex, wanted: Spans | None, spare: Flags) -> Iterator[Decoded]:
+    """Yield the intact frames in time order. `spare` says which packets may be left out."""
+    damage = _Damage(index)
+    held: deque[Decoded] = deque()
+    frames = _decode(index, damage, _needed(index, damage, wanted), spare)
+    for frame in _with_spared(index, frames, spare):
+        if held:
+            last = held[-1]
+            if frame.time_s <= last.time_s:
+                continue
+            # A packet may give no frame and no error: a second field, or "same as before".
+            if frame.time_s - last.time_s <= index.longest_frame_s and not damage.near(
+                last._packet
+            ):
+                last.end_s = frame.time_s
+        held.append(frame)
+        if len(held) > HELD_BACK:
+            oldest = held.popleft()
+            if not damage.spoils(oldest._packet):
+                yield oldest
+    yield from (frame for frame in held if not damage.spoils(frame._packet))
+
+
+def _needed(index: VideoIndex, damage: _Damage, wanted: Spans | None) -> Flags:
+    if wanted is None:
+        return np.ones(len(index.keys), dtype=bool)
+    hit = damage.stretch[spans.contains(spans.widen(wanted, index.longest_frame_s), index.starts_s)]
+    return np.isin(damage.stretch, np.r_[hit - 1, hit])
+
+
+def _with_spared(index: VideoIndex, frames: Iterator[Decoded], spare: Flags) -> Iterator[Decoded]:
+    """Stand in for the frames that the decoder left out, if it was free to leave out them all."""
+    last = None
+    for frame in frames:
+        if last and 1 < frame.number - last.number <= MOST_SPARED + 1:
+            between = index.shown_packets[last.number + 1 : frame.number]
+            for number, packet in enumerate(
+                between if spare[between].all() else (), last.number + 1
+            ):
+                start_s, end_s = float(index.starts_s[packet]), float(index.ends_s[packet])
+                yield replace(last, time_s=start_s, end_s=end_s, number=number, _packet=packet)
+        yield (last := frame)
+
+
+def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> Iterator[Decoded]:
+    scaler = VideoReformatter()
+    slot = -1
+    with _opened_at(index, int(needed.argmax())) as (container, first, pictures):
+        stream = cast(VideoStream, container.streams[index.stream])
+        # Frame threads drop the last frames of a cut file and hide its errors. With slice threads,
+        # H.264 does not check that a picture is complete, and so passes most garbled ones.
+        stream.thread_count = 1
+        # The size can change part-way, past what the header was checked for.
+        stream.codec_context.options = {"max_pixels": str(2 * MOST_PIXELS)}
+        aspect = stream.sample_aspect_ratio or Fraction(1)
+        numbered = zip(
+            range(first, np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False
+        )
+        for decoded in _run_decoder(stream, numbered, needed, spare, damage):
+            packet = decoded.pts
+            if packet is None or not 0 <= packet < len(needed):
+                continue
+            if decoded.is_corrupt:
+                damage.mark(packet)
+            if index.in_display_order:
+                slot = max(slot + 1, int(damage.key_packets[damage.stretch[packet]]))
+            else:
+                slot = packet
+            if slot < len(needed) and not index.hidden[slot]:
+                start_s, end_s = float(index.starts_s[slot]), float(index.ends_s[slot])
+                yield Decoded(
+                    start_s, end_s, index.number_at(start_s), packet, decoded, aspect, scaler
+                )
+
+
+@contextmanager
+def _opened_at(
+    index: VideoIndex, packet: int
+) -> Iterator[tuple[InputContainer, int, Iterator["av.Packet[VideoStream]"]]]:
+    """Yield the packets from one at or before the given one, and the number of the first.
+
+    Seeking lands in the wrong place in several containers that cameras use, so it is tried only
+    where the landing can be checked, and otherwise the file is read from its start.
+    """
+
+    def pictures(container: InputContainer) -> Iterator["av.Packet[VideoStream]"]:
+        stream = cast(VideoStream, container.streams[index.stream])
+        return (one for one in packets(container, stream) if one.size)
+
+    if packet and index.places is not None:
+        with open_video(index.path) as container:
+            stream, landed = container.streams[index.stream], None
+            ticks = round((index.starts_s[packet] + index.zero_s) / float(stream.time_base or 1))
+            with suppress(av.FFmpegError):
+                container.seek(ticks, stream=stream)
+                landed = next(rest := pictures(container), None)
+            if landed is not None and landed.pos in index.places[: packet + 1]:
+                yield (
+                    container,
+                    int(index.places.searchsorted(landed.pos or 0)),
+                    chain([landed], rest),
+                )
+                return
+    with open_video(index.path) as container:
+        yield container, 0, pictures(container)
+
+
+def _run_decoder(
+    stream: VideoStream,
+    numbered: Iterator[tuple[int, "av.Packet[VideoStream]"]],
+    needed: Flags,
+    spare: Flags,
+    damage: _Damage,
+) -> Iterator[av.VideoFrame]:
+    decoder = stream.codec_context
+    for number, packet in numbered:
+        if not needed[number]:
+            continue
+        # The decoder hands pts on to the frame, which so tells us the packet it came from.
+        packet.pts = packet.dts = number
+        decoder.skip_frame = "NONREF" if spare[number] and looks_whole(packet) else "DEFAULT"
+        try:
+            yield from decoder.decode(packet)
+            if number + 1 == len(needed) or not needed[number + 1]:
+                yield from decoder.decode(None)
+                decoder.flush_buffers()
+        except av.FFmpegError:
+            damage.mark(number)
+    try:
+        yield from decoder.decode(None)
+    except av.FFmpegError:
+        return
