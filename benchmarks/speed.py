@@ -18,9 +18,8 @@ fine-tunes is trained only briefly, which changes what its network knows but not
 
 import argparse
 import os
+import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import islice
@@ -31,6 +30,7 @@ import long_videos
 import numpy as np
 import pandas as pd
 import torch
+from measuring import measured
 from transformers import AutoModelForImageClassification
 
 import boutline
@@ -40,13 +40,6 @@ from boutline.formats.settings import read_recipe
 PLAIN_FRAMES, BATCH = 96, 16
 BRIEFLY = "tuning = { most_frames = 256, epochs = 2, batch = 16, learning_rate = 0.0001 }"
 FEATURES = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16", "neon", "bf16")
-# A child's peak memory starts at its parent's, so a small process stands between.
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-unit = 1 if sys.platform == "darwin" else 1024
-print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def plain_loop(network, video):
@@ -73,12 +66,10 @@ def decoding(video):
 
 def predicting(model, video, out, precision, *more):
     """Return the seconds that the process took, and its peak memory in bytes."""
+    shutil.rmtree(out, ignore_errors=True)
     with tempfile.TemporaryDirectory() as cache:
         options = "-o", out, "--cache", cache, "--precision", precision, "--quiet", *more
-        command = [sys.executable, "-m", "boutline", "predict", model, video, *options]
-        began = time.perf_counter()
-        said = subprocess.check_output([sys.executable, "-c", MEASURED, *command])
-        return time.perf_counter() - began, int(said)
+        return measured("predict", model, video, *options)
 
 
 def trained(folder, recipe):

@@ -108,9 +108,10 @@ def own_columns(table: Table) -> dict[str, str]:
 def relative_name(file: Path, folder: Path) -> str:
     """Return the path that leads from a table's folder to a file."""
     try:
+        parts, home = file.absolute().parts, folder.absolute().parts
+        if len(parts) > len(home) and parts[: len(home)] == home and ".." not in file.parts:
+            return "/".join(parts[len(home) :])
         real = file.parent.resolve() / file.name
-        if file.absolute().is_relative_to(folder.absolute()) and ".." not in file.parts:
-            return file.absolute().relative_to(folder.absolute()).as_posix()
         return Path(os.path.relpath(real, folder.resolve())).as_posix()
     except ValueError:
         # On Windows, no relative path leads to another drive.

@@ -91,8 +91,9 @@ class Checkpoint:
     def write(self, tensors: Mapping[str, Tensor]) -> None:
         """Store it whole or not at all."""
         stored = {name: one.detach().cpu().contiguous() for name, one in tensors.items()}
+        stored[CHECK] = torch.tensor(_check(stored))
         with replacing(self.path) as scratch, storing(self.path):
-            save_file(stored | {CHECK: torch.tensor(_check(stored))}, scratch)
+            save_file(stored, scratch)
 
     def save(
         self, network: nn.Module, optimizer: torch.optim.Optimizer, losses: Sequence[object]
@@ -122,7 +123,8 @@ def _check(tensors: Mapping[str, Tensor]) -> int:
     total = 0
     for name, one in sorted(tensors.items()):
         total = zlib.crc32(repr((name, one.dtype, one.shape)).encode(), total)
-        total = zlib.crc32(one.reshape(-1).view(torch.uint8).numpy().data, total)
+        if one.numel():
+            total = zlib.crc32(one.reshape(-1).view(torch.uint8).numpy().data, total)
     return total
 
 

@@ -1,0 +1,74 @@
+"""What any version stored opens whole, and what a later one stored is refused."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import boutline
+import stored_formats
+from boutline.formats.output_folder import RESULTS_FORMAT
+from boutline.models.model import MODEL_FORMAT, read_card
+from boutline.models.weights import ADAPTATION_FORMAT, find_weights
+from boutline.reviewing.journal import REVIEW_FORMAT
+
+LATEST = max(MODEL_FORMAT, RESULTS_FORMAT, REVIEW_FORMAT, ADAPTATION_FORMAT)
+
+
+@pytest.fixture(params=range(1, LATEST + 1))
+def study(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(stored_formats.build(request.param, tmp_path / "study"))
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(holds(whole[name], one) for name, one in part.items())
+    return whole == part
+
+
+@pytest.mark.parametrize("model", ["quick", "motion", "turtle-vit", "panaf500"])
+def test_a_model_gives_the_scores_that_it_gave(study, machine, model):
+    card = json.loads(Path(model, "model.json").read_bytes())
+    assert holds(read_card(Path(model)).model_dump(mode="json"), card)
+    boutline.predict(model, "cards", "out", dense=True, machine=machine, quiet=True)
+    scores = boutline.read_scores("out")[["call", "feed", "rest"]].to_numpy()
+    assert scores == pytest.approx(np.loadtxt(f"expected/{model}.txt"), abs=0.003)
+
+
+def test_results_and_their_review_give_the_tables_that_they_gave(study):
+    assert len(boutline.read_scores("results")) == len(pd.read_csv("expected/scores.csv"))
+    assert boutline.read_scores("results").feed.tolist() == pytest.approx(
+        pd.read_csv("expected/scores.csv").feed, abs=1e-4
+    )
+    boutline.review("results", update=True, quiet=True)
+    for name in "reviewed.csv", "corrected.csv", "summary.csv", "audited.csv":
+        then, now = (pd.read_csv(Path(folder, name)) for folder in ("expected", "results"))
+        pd.testing.assert_frame_equal(now[then.columns], then)
+    assert boutline.summarize("results", "pooled", quiet=True).audited is not None
+
+
+def test_an_adapted_backbone_says_what_it_saw(study):
+    assert len(find_weights("video-backbone").seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "given"),
+    [
+        ("quick/model.json", "predict quick cards -o out"),
+        ("video-backbone/adaptation.json", "predict motion cards -o out"),
+        ("results/boutline.json", "summarize results -o out"),
+        ("results/boutline.json", "bouts results -o out.csv"),
+        ("results/boutline.json", "review results --update"),
+        ("results/boutline.json", "predict quick cards -o results"),
+        ("results/review/journal.jsonl", "review results --update"),
+        ("results/review/journal.jsonl", "summarize results -o out"),
+        ("results/review/journal.jsonl", "predict quick cards -o results"),
+    ],
+)
+def test_a_newer_version_is_refused_and_left_alone(study, command, file, given):
+    Path(file).write_text('{"format": 99, "laid out": "otherwise"}\n')
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    assert "newer boutline" in command(*given.split()).err
+    assert {path: path.read_bytes() for path in before} == before
