@@ -121,6 +121,21 @@ def settings(data, out):
         print(f"{'rats, by cage, ' + title:52}{np.mean(values):.2f} ({spread})")
 
 
+def unfamiliar(data, out):
+    """Train on one cage, without every third of its recordings, and count what is flagged."""
+    table, labels = (pd.read_csv(data / f"rats/{name}.csv") for name in ("recordings", "labels"))
+    footage, folder = data / "rats/recordings.csv", out / "unfamiliar"
+    for cage, own in table.groupby("cage"):
+        training = own[~own.group.isin(own.group.unique()[::3])]
+        labels[labels.recording.isin(training.file)].to_csv(path := out / "some.csv", index=False)
+        boutline("train", footage, path, "-o", out / "model")
+        boutline("predict", out / "model", footage, "-o", folder)
+        odd = {name for name, _ in json.loads((folder / "sources.json").read_bytes())["unfamiliar"]}
+        for name, clips in table.drop(training.index).groupby("cage"):
+            flagged = clips.file.isin(odd).sum()
+            print(f"Trained on {cage}: {flagged} of {len(clips)} new clips of {name} are flagged")
+
+
 def sablefish(data, out, recipe="quick"):
     table, labels = data / "sablefish/recordings.csv", data / "sablefish/labels.csv"
     folder = out / f"sablefish-{recipe}"
@@ -139,7 +154,10 @@ def sablefish(data, out, recipe="quick"):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rats, sablefish, shuffled, settings, tracks, motion)}
+    parts = {
+        part.__name__: part
+        for part in (rats, sablefish, shuffled, settings, tracks, motion, unfamiliar)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

@@ -109,6 +109,7 @@ def test_an_audit_of_everything_gives_the_truth_whatever_happens_later(done, tmp
     summary = boutline.summarize(out, tmp_path / "summary", quiet=True)
     assert summary.audited.bouts.tolist() == [4, 8, 4]
     assert "prediction-powered" in summary.methods
+    assert "checked and corrected them in 48 s" in summary.methods
     with pytest.raises(InputError, match='no column "site"'):
         boutline.review(out, update=True, by="site")
     (table := out.parent / "footage/sites.csv").write_text(

@@ -116,6 +116,7 @@ def test_a_full_disk_keeps_the_earlier_results(command, done, season, tmp_path, 
     with room_for(most_bytes):
         said = command("predict", done.run.model, season.footage, "-o", out, "--precision=float32")
     assert "has room" in said.err
+    assert str(out) in said.err
     assert {path: path.read_bytes() for path in out.glob("*.*")} == before
     season.predict(out)
     assert same_results(out, season.whole)

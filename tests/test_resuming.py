@@ -85,6 +85,13 @@ def test_a_rerun_opens_no_file_and_still_reports_damage(season, cameras, tmp_pat
     assert (again.notes, again.bouts.equals(first.bouts)) == (first.notes, True)
 
 
+def test_a_card_that_was_copied_twice_is_pointed_out(season, tmp_path):
+    for name in "a", "b":
+        shutil.copytree(season.footage / "card1", tmp_path / "cards" / name)
+    notes = season.predict(tmp_path / "out", tmp_path / "cards").notes
+    assert any('"b/0.mp4" repeats "a/0.mp4" (3 such' in note for note in notes)
+
+
 def test_another_model_or_setting_shares_nothing(done, season, tmp_path, scored):
     model, out = shutil.copytree(done.run.model, tmp_path / "model"), tmp_path / "out"
     video = season.footage / "card1/0.mp4"

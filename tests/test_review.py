@@ -139,7 +139,7 @@ def test_the_queue_has_unfamiliar_footage_first_and_then_the_lowest_scores(done,
     odd = out.parent / "footage/odd.mp4"
     scenes.film(odd, [("feed", 1, 3)], 12, hidden=[(3.5, 12)])
     result = boutline.predict(out / "model", odd.parent, out, machine=machine, quiet=True)
-    assert any('1 of 5 recordings ("odd.mp4") look unlike' in note for note in result.notes)
+    assert any('(1 of 5): "odd.mp4"' in note for note in result.notes)
     table = (
         result.bouts.dropna(subset="score").set_index(["recording", "behavior", "start_s"]).score
     )

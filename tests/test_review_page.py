@@ -122,10 +122,11 @@ def test_review_reload_audit_and_retrain_on_the_demo(
     row = pd.read_csv(out / "audited.csv").iloc[0]
     assert row.bouts_low < row.bouts_high
 
-    before = json.loads((out / "model/model.json").read_text())["trained_on"]
+    before = (out / "model/head.safetensors").read_bytes()
     labels = [out / "footage/labels.csv", out / "reviewed.csv"]
     boutline.run(out / "footage", labels, out, machine=machine, quiet=True)
-    assert len(json.loads((out / "model/model.json").read_text())["trained_on"]) > len(before)
+    assert (out / "model/head.safetensors").read_bytes() != before
+    assert "reviewed.csv" in json.loads((out / "model/model.json").read_text())["made"]["Labels"]
     assert pd.read_csv(out / "audited.csv").iloc[0].equals(row)
 
 

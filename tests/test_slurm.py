@@ -33,7 +33,7 @@ def test_options_overrule_the_settings_file(tmp_path):
     settings = read_slurm(path, {"time": "5m", "gpus": None})
     assert (settings.partition, settings.time, settings.cores_of_a_node) == ("gpu", 5, 16)
     for text, message in (
-        ('time = "12:00"', "time: give minutes"),
+        ('time = "12:00"', "time: .12:00. is unclear"),
         ('partition = "a\\nb"', "partition"),
         ("gpu = 1", "gpu: there is no such setting"),
     ):
@@ -61,6 +61,8 @@ def wait_until(condition):
 def test_an_array_equals_one_process_though_a_task_is_cancelled(command, done, season, tmp_path):
     out = tmp_path / "the results"
     given = "predict", done.run.model, season.footage, "-o", out, "--precision=float32", "--slurm"
+    (settings := tmp_path / "cluster.toml").write_text('setup = ["absent-module load"]')
+    assert "absent-module" in command(*given, "--slurm-settings", settings, "--jobs=1").err
     assert "Slurm refused the job" in command(*given, "--partition", "absent").err
     assert command(*given, "--jobs=3", "--cores=1", "--memory-gb=1", "--no-wait").ok
     assert "other settings" in command(*given, "--jobs=2").err

@@ -18,7 +18,7 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.rule import BoutRule, Cut, fixed_rule
-from boutline.core.scores import Scores, joined
+from boutline.core.scores import Scores
 from boutline.core.survey import Survey
 from boutline.formats.settings import read_recipe
 from boutline.models.backbone import Backbone
@@ -209,7 +209,9 @@ def test_a_stream_is_surveyed_as_the_whole_would_be(pieces, every_s, reach, smoo
     surveyor = Surveyor(Survey(every_s, 2), FEED, BoutRule((Cut(smoothing_s=smoothing_s),)), 1)
     watcher = Watcher(SimpleNamespace(scorer=scorer, familiar=None), surveyor, (-np.inf, np.inf))
     watcher.add_records(SimpleNamespace(offset_s=0), records)
-    streamed = joined(watcher.finish())
+    arrays = watcher.finish()
+    del arrays["distances"]
+    streamed = Scores(**arrays)
 
     dense = scorer.score(records, np.arange(len(records)))
     grid = Grid(Scores(records["time_s"], dense, spans.merge(records["span_s"])))

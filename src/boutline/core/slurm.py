@@ -22,7 +22,7 @@ def _minutes(given: object) -> object:
     if match := re.fullmatch(r"(?:(\d+)-|(?=\d+:\d+:))(\d+)(?::(\d+))?(?::(\d+))?", text):
         days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
         return (days * 24 + hours) * 60 + minutes + (seconds + 59) // 60
-    raise ValueError("give minutes, or a time such as 4h, 2d, 12:00:00 or 1-12:00:00")
+    raise ValueError(f'"{given}" is unclear. Give minutes, or a time like 4h, 2d or 1:30:00')
 
 
 class Slurm(BaseModel):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.files import checksum, replacing
+from boutline.core.files import checksum, naming, replacing
 from boutline.formats.locks import holding
 
 RESULTS_FORMAT = 1
@@ -42,7 +42,7 @@ class OutputFolder:
     def writing(self) -> Iterator[Path]:
         """Yield a scratch folder. If the block ends well, its files replace the earlier ones."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with holding(self.path / WRITING), self._scratch() as name:
+        with holding(self.path / WRITING), naming(self.path), self._scratch() as name:
             scratch = Path(name)
             yield scratch
             files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}

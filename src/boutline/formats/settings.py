@@ -30,7 +30,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except FileNotFoundError as error:
         raise InputError(f"{path}: there is no such file. Check the path.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+        raise InputError(
+            f'{path} is not valid TOML in UTF-8: {error}. Text needs quotes, as in name = "text".'
+        ) from error
 
 
 def _validated(

@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from boutline.core.files import naming
+
 KEY_LENGTH = 32
 ARRAY = "\0array"
 
@@ -56,7 +58,7 @@ class Shelf:
         line = key.encode() + base64.b64encode(zlib.compress(text, 1)) + b"\n"
         with self._turn:
             self._own.parent.mkdir(parents=True, exist_ok=True)
-            with self._own.open("ab") as file:
+            with naming(self._own.parent), self._own.open("ab") as file:
                 place = file.tell()
                 file.write(line)
             self._places[key.encode()].append((self._own, place))

@@ -9,7 +9,9 @@ from scipy.spatial.distance import cdist
 from boutline.core.spans import Flags, Floats, Ints
 
 APPEARANCE_FILE = "appearance.npy"
-MOST_HELD_OUT, LEEWAY = 0.95, 1.1
+MOST_HELD_OUT = 0.95
+# This is divided by the number of held-out recordings: a few show less of the spread than many.
+LEEWAY = 0.3
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class Familiar:
         for held_out in (one for one in folds if one.any() and not one.all()):
             own, far = recording[held_out], cls(looks[~held_out], 0).distances(looks[held_out])
             usual += [np.median(far[own == at]) for at in np.unique(own)]
-        return cls(looks, LEEWAY * float(np.quantile(usual, MOST_HELD_OUT))) if usual else None
+        if not usual:
+            return None
+        return cls(looks, (1 + LEEWAY / len(usual)) * float(np.quantile(usual, MOST_HELD_OUT)))
 
     def distances(self, looks: Floats) -> Floats:
         """Return how far each frame is from the nearest that is known."""

@@ -55,10 +55,17 @@ class Probe:
         return head.guess(head.classes.evidence(head.look(unpack(records)))).numpy()
 
     def appearance(self, records: Records) -> Floats:
-        """Return the direction of each record's token for the whole picture."""
-        whole = records["tokens"][:, 0].astype(np.float64)
-        return np.asarray(whole / np.linalg.norm(whole, axis=1, keepdims=True).clip(min=1))
+        """Return the usual token of each quarter of the picture, which an animal hardly moves."""
+        side = self.head.grid
+        cells = _directions(records["tokens"][:, 1 : 1 + side**2].astype(np.float64))
+        rows = np.array_split(cells.reshape(len(cells), side, side, -1), min(side, 2), axis=1)
+        quarters = (one for row in rows for one in np.array_split(row, len(rows), axis=2))
+        return _directions(np.hstack([np.median(one, axis=(1, 2)) for one in quarters]))
 
     def save(self, folder: Path) -> None:
         """Write the head's weights. The backbone is named in the model's card, not copied."""
         (folder / HEAD_FILE).write_bytes(save(self.head.state_dict()))
+
+
+def _directions(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-9))

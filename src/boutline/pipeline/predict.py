@@ -125,12 +125,8 @@ def predict_with(
     bouts = with_clock_times(bout_frame(found, scores, card.ethogram.names), recordings)
     summary = summarize(as_records(recordings, found), card.ethogram)
     summary[STATUS] = MODEL_ONLY
-    if unfamiliar := [key for key, one in scored.items() if one.unfamiliar]:
-        problems.note(
-            f"{len(unfamiliar):,} of {counted(len(scored), 'track' if tracks else 'recording')} "
-            f"({some(map(title, unfamiliar), 8)}) look unlike the training footage, so the "
-            "held-out figures may not hold there. `boutline review` offers them first."
-        )
+    unfamiliar = [key for key, one in scored.items() if one.unfamiliar]
+    _note_oddities(scored, unfamiliar, problems)
 
     observed_s = sum(spans.total(each.observed) for each in found.values())
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
@@ -178,6 +174,27 @@ def predict_with(
         problems.progress.say("The folder's review is kept, and laid over the new predictions.")
     problems.progress.say(f"{lead}\nReport: {folder.path / 'report.html'}")
     return Prediction(folder.path, bouts, summary, [*report.failures], [*report.notes])
+
+
+def _note_oddities(scored: Mapping[Key, Scored], odd: list[Key], problems: Problems) -> None:
+    if odd:
+        problems.note(
+            f"Unlike the training footage ({len(odd):,} of {len(scored):,}): "
+            f"{some(map(title, odd), 8)}. The held-out figures may not hold there, so a review "
+            "offers them first. Footage that is not listed may be new to the model too."
+        )
+    first: dict[str, str] = {}
+    copies = {
+        name: earlier
+        for (name, _), one in scored.items()
+        for fingerprint in one.fingerprints
+        if (earlier := first.setdefault(fingerprint, name)) != name
+    }
+    for name, earlier in list(copies.items())[:1]:
+        problems.note(
+            f"The same video is in the footage more than once, and counts each time: "
+            f'"{name}" repeats "{earlier}" ({counted(len(copies), "such recording")} in all).'
+        )
 
 
 def in_sample_caution(card: Card, scored: Mapping[Key, Scored]) -> str:

@@ -76,6 +76,7 @@ def summarize(
     folder, problems = OutputFolder(Path(out), "a summary", names), Problems(Progress(quiet=quiet))
     declared = read_ethogram(Path(ethogram)) if ethogram else None
     known = find_recordings(Path(footage), problems.progress) if footage else None
+    origin = ""
     paths, checked, by = as_paths(labels), None, [by] if isinstance(by, str) else by
     if len(paths) == 1 and has_predictions(paths[0]):
         desk = Desk(paths[0])
@@ -83,7 +84,7 @@ def summarize(
             known or [*desk.recordings.values()],
             declared or desk.predictions.ethogram,
         )
-        paths = [desk.folder / "bouts.csv"]
+        paths, origin = [desk.folder / "bouts.csv"], _origin(desk)
         if has_review(desk.folder):
             update_results(desk)
             paths, checked = [desk.folder / CORRECTED_FILE], audit_results(desk, by)
@@ -115,7 +116,8 @@ def summarize(
         tables.count_transitions(records, found),
         tables.summarize_bins(records, found, bin_s) if bin_s else None,
         checked.table if checked else None,
-        _methods(watched, bin_s, by_hour=HOUR in set(pooled["by"]))
+        origin
+        + _methods(watched, bin_s, by_hour=HOUR in set(pooled["by"]))
         + (f" {checked.method}" if checked else ""),
         problems.failures,
         problems.notes,
@@ -205,6 +207,20 @@ def _by_hour(records: Sequence[Record], problems: Problems) -> dict[tuple[str, s
         "Check that the clock was set, and to local time."
     )
     return dict(sorted(strata.items()))
+
+
+def _origin(desk: Desk) -> str:
+    with desk.open():
+        checked_s = sum(spans.total(desk.sheet(key).watched) for key in desk.touched)
+    checking = (
+        f"A person checked and corrected them in {length(checked_s)} of the footage"
+        if checked_s
+        else "They were not checked by a person"
+    )
+    return (
+        "Bouts were predicted by a model [name its recipe, labels and held-out accuracy, as the "
+        f"report of the predictions gives them]. {checking}. "
+    )
 
 
 def _methods(records: Sequence[Record], bin_s: float | None, *, by_hour: bool) -> str:

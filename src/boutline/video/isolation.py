@@ -6,6 +6,7 @@ The asking thread waits for each answer, so the two together still take one core
 import atexit
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -128,7 +129,8 @@ class Apart:
             content = f"the decoder hung on it for {PATIENCE_S:g} s, and was stopped. {REMEDY}"
         elif kind == "ended":
             status = self._worker.process.returncode
-            content = f"the decoder crashed on it (status {status}). {REMEDY}"
+            cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+            content = f"the decoder crashed on it ({cause}). {REMEDY}"
         raise UnreadableVideoError(self.path, content)
 
 

@@ -1,9 +1,11 @@
 """Putting a plan's tasks in Slurm's queue, and asking after them."""
 
+import io
 import math
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 
 from submitit import SlurmExecutor
@@ -69,7 +71,7 @@ def _submit(plan: Plan, folder: Path, tasks: Sequence[int], after: Sequence[str]
         signal_delay_s=min(WARNING_S, slurm.time * 60 // 4),
         array_parallelism=len(tasks),
         wckey=None,
-        setup=slurm.setup,
+        setup=[f"{{ {line}\n}} || exit" for line in slurm.setup],
         stderr_to_stdout=True,
         # Some versions of srun do not take the cores from the job.
         srun_args=[f"--cpus-per-task={plan.cores}", "--kill-on-bad-exit=1"],
@@ -77,7 +79,9 @@ def _submit(plan: Plan, folder: Path, tasks: Sequence[int], after: Sequence[str]
         | {name: value for name, value in slurm.sbatch.items() if value is not False},
     )
     try:
-        jobs = executor.map_array(work, [str(place)] * len(tasks), tasks) if tasks else []
+        # submitit would print sbatch's complaint as well as raise it.
+        with redirect_stderr(io.StringIO()):
+            jobs = executor.map_array(work, [str(place)] * len(tasks), tasks) if tasks else []
     except FailedJobError as error:
         raise InputError(
             f"Slurm refused the job: {str(error).strip()}\nIt asked for {slurm.time} minutes, "

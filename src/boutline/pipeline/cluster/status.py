@@ -9,10 +9,12 @@ import pandas as pd
 
 from boutline.core.errors import InputError
 from boutline.core.files import Location
+from boutline.core.wording import counted
 from boutline.formats.locks import in_use
 from boutline.pipeline.calls import Outcome
 from boutline.pipeline.cluster import queue
 from boutline.pipeline.cluster.plan import Plan, jobs_folder, outcome_path, read_plan
+from boutline.pipeline.cluster.task import REQUEUED
 from boutline.pipeline.progress import Progress
 
 DONE, FAILED, RUNNING, WAITING = "done", "failed", "running", "waiting"
@@ -43,7 +45,9 @@ def status(
     """
     places = (jobs_folder(Path(out), table=table) for table in (False, True))
     if not (found := [(one, plan) for one in places if (plan := read_plan(one))]):
-        raise InputError(f"No jobs were submitted for {out}. Give what followed -o with --slurm.")
+        raise InputError(
+            f"No jobs were submitted for {out}. Give the -o of a command that had --slurm."
+        )
     (folder, plan), progress = found[0], Progress(quiet=quiet)
     if cancel:
         queue.cancel(list(queue.queued(plan)))
@@ -61,6 +65,8 @@ def status(
     for row in tasks.to_dict("records"):
         progress.say(f"{row['task']:14}{row['job']:14}{row['state']:9}{row['note']}")
     progress.say(f"{_tally(tasks)} The logs are in {folder}.")
+    for note in last.notes:
+        progress.warn(note)
     for failure in jobs.failures:
         progress.warn(failure, "Failed")
     if wait and not jobs.finished:
@@ -74,8 +80,9 @@ def unfinished(jobs: Jobs, out: Location) -> str:
     if jobs.finished or failed.empty:
         return ""
     return (
-        f"Job {failed['job'].iloc[0]} did not get through. {failed['note'].iloc[0]}\nTo go on with "
-        f'what is left: boutline status "{out}" --resubmit'
+        f"The {failed['task'].iloc[0]} job did not get through. {failed['note'].iloc[0]}\n"
+        f'To go on with what is left: boutline status "{out}" --resubmit\n'
+        "For other settings, such as more memory, give the command with --slurm again."
     )
 
 
@@ -102,20 +109,29 @@ def _tasks(folder: Path, *, settled: bool = False) -> pd.DataFrame:
         if outcome and not (settled and job in queued):
             state, note = (FAILED, outcome.error) if outcome.error else (DONE, "")
         elif job not in queued:
-            state, note = FAILED, f"{ENDED} {_last_line(folder, job)}" if job else "Not submitted."
+            state, note = (
+                FAILED,
+                f"{ENDED} {_last_line(folder, job)}" if job else "Slurm refused it.",
+            )
         elif queued[job][0] == "PENDING":
             state, note = WAITING, queued[job][1].replace("None", "")
         else:
             state, note = RUNNING, _last_line(folder, job)
+        if state != DONE and (times := _log(folder, job).count(REQUEUED)):
+            note += f" (Went on after {counted(times, 'time limit')}.)"
         name = f"shard {task + 1}" if task < plan.shards else "merge" if task else "training"
         rows.append((name, job, state, note.strip()))
     return pd.DataFrame(rows, columns=["task", "job", "state", "note"])
 
 
 def _last_line(folder: Path, job: str) -> str:
-    log = folder / f"{job}_0_log.out"
-    lines = log.read_text(encoding="utf-8", errors="replace").splitlines() if log.exists() else []
-    return next((line for line in reversed(lines) if line and not line.startswith("submitit")), "")
+    lines = reversed(_log(folder, job).splitlines())
+    return next((line for line in lines if line and not line.startswith("submitit")), "")
+
+
+def _log(folder: Path, job: str) -> str:
+    path = folder / f"{job}_0_log.out"
+    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
 def _active(tasks: pd.DataFrame) -> bool:

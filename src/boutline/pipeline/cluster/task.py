@@ -14,6 +14,7 @@ from boutline.core.wording import printable
 from boutline.pipeline.calls import Call, Outcome
 from boutline.pipeline.cluster.plan import got_through, outcome_path, read_plan
 
+REQUEUED = "The time limit is near. The work is saved, and queued again."
 WAITS = "Not all shards got through, so nothing was put together."
 
 
@@ -46,7 +47,7 @@ def work(place: str, task: int) -> None:
         if job.global_rank:
             return
         if int(os.environ.get("SLURM_RESTART_COUNT", "0")) < plan.slurm.requeues:
-            print("The time limit is near. The work is saved, and queued again.", flush=True)
+            print(REQUEUED, flush=True)
             subprocess.run(["scontrol", "requeue", job.job_id], check=True)
             return
         outcome = Outcome(error=f"It ran out of time {plan.slurm.requeues + 1} times.")
