@@ -26,7 +26,7 @@ from boutline.pipeline.study import load_study
 from boutline.reviewing.journal import Edit
 from boutline.reviewing.sheet import Sheet
 from boutline.video.index import index_video
-from boutline.video.proxy import make_proxy
+from boutline.video.proxy import make_proxies
 from boutline.video.sampling import Feed
 from camera_files import read_number
 from reviews import Client, copy_of, process, serving
@@ -284,7 +284,7 @@ def test_a_review_adds_to_labels_and_overrules_them_only_where_it_watched(done, 
 def test_a_proxy_shows_each_frame_of_any_footage_at_its_time(cameras, tmp_path):
     folder, truths = cameras
     for name, truth in ((n, t) for n, t in truths.items() if t["outcome"] == "ok"):
-        proxy = make_proxy([(Feed(index_video(folder / name), None), 100)], 101, 102)
+        _, proxy = make_proxies([(Feed(index_video(folder / name), None), 100)], [100.31, 101, 102])
         (tmp_path / "proxy.mp4").write_bytes(proxy.video)
         with av.open(tmp_path / "proxy.mp4") as clip:
             shown = [

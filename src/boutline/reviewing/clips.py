@@ -2,71 +2,107 @@
 
 import math
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from concurrent.futures import Future
+from itertools import dropwhile, takewhile
+from threading import Thread
 
-from boutline.core.errors import InputError
 from boutline.core.tracks import Key
 from boutline.reviewing.journal import Span
-from boutline.video.proxy import Files, Proxy, make_proxy
+from boutline.video.proxy import Files, Proxy, make_proxies
 
-TILE_S = 4
+TILE_S = 2
 MOST_BYTES = 300e6
-TILES_AHEAD_OF_EACH = 3
+TILES_AHEAD_OF_EACH = 6
+# What plays on after a tile that nobody foresaw is made with it.
+TILES_ON_DEMAND = 3
+WORKERS = 2
+# Work on clips rests for this long after an action, so that the page has the cores.
+REST_S = 0.25
 
 Tile = tuple[Key, int]
 
 
 class Clips:
-    """A recording is played in tiles, each from a multiple of `TILE_S`."""
+    """A recording is played in tiles, each from a multiple of `TILE_S`.
+
+    Tiles that follow each other are made in one run, since decoding must start at a key frame.
+    """
 
     def __init__(self, files_of: Callable[[Key], Files]) -> None:
         self._files_of = files_of
         self._made: OrderedDict[Tile, Proxy] = OrderedDict()
-        self._making: set[Tile] = set()
-        self._wanted: deque[Tile] = deque()
+        self._making: dict[Tile, Future[Proxy]] = {}
+        self._wanted: deque[tuple[Key, range]] = deque()
         self._changed, self._closed = threading.Condition(), False
-        self._worker = threading.Thread(target=self._work_ahead, daemon=True)
-        self._worker.start()
+        self._rest_until = 0.0
+        for _ in range(WORKERS):
+            Thread(target=self._work_ahead, daemon=True).start()
 
     def get(self, tile: Tile) -> Proxy:
-        """Return a tile, waiting for it if another thread is making it."""
+        """Return a tile, waiting for it if need be."""
         with self._changed:
-            self._changed.wait_for(lambda: tile not in self._making)
             if tile in self._made:
                 self._made.move_to_end(tile)
                 return self._made[tile]
-            self._making.add(tile)
-        try:
-            key, number = tile
-            proxy = make_proxy(self._files_of(key), number * TILE_S, (number + 1) * TILE_S)
-            with self._changed:
-                self._made[tile] = proxy
-                while sum(len(one.video) for one in self._made.values()) > MOST_BYTES:
-                    self._made.popitem(last=False)
-            return proxy
-        finally:
-            with self._changed:
-                self._making.remove(tile)
-                self._changed.notify_all()
+            if tile not in self._making:
+                run = self._claim(tile[0], range(tile[1], tile[1] + TILES_ON_DEMAND))
+                Thread(target=self._make, args=(run,), daemon=True).start()
+            coming = self._making[tile]
+        return coming.result()
 
     def expect(self, places: Iterable[tuple[Key, Span]]) -> None:
         """Say what will be shown next, in order."""
-        tiles: list[Tile] = []
-        for key, (start_s, end_s) in places:
-            numbers = range(int(max(start_s, 0) // TILE_S), math.ceil(end_s / TILE_S))
-            tiles += [(key, number) for number in numbers[:TILES_AHEAD_OF_EACH]]
+        runs = [
+            (key, range(int(max(a, 0) // TILE_S), math.ceil(b / TILE_S))[:TILES_AHEAD_OF_EACH])
+            for key, (a, b) in places
+        ]
         with self._changed:
-            self._wanted = deque(tiles)
+            self._wanted = deque(runs)
             self._changed.notify_all()
+
+    def make_way(self) -> None:
+        """Say that the page is about to show something new."""
+        self._rest_until = time.monotonic() + REST_S
+
+    def _rest(self) -> None:
+        time.sleep(max(self._rest_until - time.monotonic(), 0))
 
     def close(self) -> None:
         """Stop working ahead."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._worker.join()
+            self._changed.wait_for(lambda: not self._making)
+
+    def _claim(self, key: Key, numbers: range) -> list[Tile]:
+        """Take the first run of those that nobody has."""
+
+        def free(tile: Tile) -> bool:
+            return tile not in self._made and tile not in self._making
+
+        run = list(takewhile(free, dropwhile(lambda t: not free(t), ((key, n) for n in numbers))))
+        self._making |= {tile: Future() for tile in run}
+        return run
+
+    def _make(self, run: list[Tile]) -> None:
+        edges_s, left = [TILE_S * (run[0][1] + at) for at in range(len(run) + 1)], deque(run)
+        try:
+            for proxy in make_proxies(self._files_of(run[0][0]), edges_s, self._rest):
+                with self._changed:
+                    self._made[left[0]] = proxy
+                    while sum(len(one.video) for one in self._made.values()) > MOST_BYTES:
+                        self._made.popitem(last=False)
+                    self._making.pop(left.popleft()).set_result(proxy)
+        except Exception as error:
+            # The page is told of the fault when it asks for such a tile.
+            with self._changed:
+                for tile in left:
+                    self._making.pop(tile).set_exception(error)
+        with self._changed:
+            self._changed.notify_all()
 
     def _work_ahead(self) -> None:
         while True:
@@ -74,7 +110,6 @@ class Clips:
                 self._changed.wait_for(lambda: self._closed or self._wanted)
                 if self._closed:
                     return
-                tile = self._wanted.popleft()
-            # The page is told of a fault when it asks for that tile.
-            with suppress(InputError, OSError):
-                self.get(tile)
+                run = self._claim(*self._wanted.popleft())
+            if run:
+                self._make(run)

@@ -151,6 +151,7 @@ def _add_acting(app: FastAPI, desk: Desk, helpers: Helpers) -> None:
 
     @app.post("/api/change")
     def change(action: actions.Change) -> View:
+        helpers.clips.make_way()
         filmed = None
         if not desk.predictions.scores:
             own = helpers.files_of(_known(desk, *action.track))

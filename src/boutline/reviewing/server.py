@@ -22,7 +22,7 @@ from boutline.video.proxy import Files
 
 HOST = "127.0.0.1"
 # The results are brought up to date once the person has paused for this long.
-PAUSE_S = 3.0
+PAUSE_S = 10.0
 
 
 class Server:

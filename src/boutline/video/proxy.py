@@ -1,11 +1,12 @@
 """A few seconds of any footage, as a small clip that every browser plays."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from boutline.core import spans
 from boutline.video.frames import Frame, read_frames
@@ -20,6 +21,7 @@ ROUNDING_S = 0.001
 
 # A recording's files, each with the time at which it starts.
 Files = Sequence[tuple[Feed, float]]
+Shown = tuple[Feed, float, Frame]
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,15 @@ class Proxy:
     boxes: list[list[float] | None]
 
 
-def frames_between(
-    files: Files, start_s: float, end_s: float
-) -> Iterator[tuple[Feed, float, Frame]]:
+def frames_between(files: Files, start_s: float, end_s: float) -> Iterator[Shown]:
     """Yield the intact frames that are on show in some of a recording's time."""
     for feed, offset_s in files:
         first_s, last_s = start_s - offset_s + ROUNDING_S, end_s - offset_s - ROUNDING_S
         index = feed.index
         if last_s > 0 and first_s < index.duration_s:
             wanted = spans.as_spans([index.shown_s[index.number_at(first_s)], last_s])
-            for frame in read_frames(index, wanted):
+            used = index.shown_s >= wanted[0, 0]
+            for frame in read_frames(index, wanted, used):
                 if frame.time_s >= last_s:
                     break
                 if frame.end_s > first_s:
@@ -61,17 +62,41 @@ def box_in(feed: Feed, frame: Frame) -> list[float] | None:
     return list((feed.track.box_at(frame.time_s) / np.tile(frame.size, 2)).round(4).tolist())
 
 
-def make_proxy(files: Files, start_s: float, end_s: float) -> Proxy:
-    """Time without a readable frame gives a clip without any."""
+def make_proxies(
+    files: Files, edges_s: Sequence[float], pause: Callable[[], None] = lambda: None
+) -> Iterator[Proxy]:
+    """Yield a clip for the time between each two edges, decoding once for all.
+
+    Time without a readable frame gives a clip without any. `pause` is called at each frame.
+    """
+    frames = frames_between(files, edges_s[0], edges_s[-1])
+    waiting = next(frames, None)
+
+    def until(end_s: float) -> Iterator[Shown]:
+        nonlocal waiting
+        while waiting and waiting[1] + waiting[2].time_s < end_s - ROUNDING_S:
+            pause()
+            yield waiting
+            # A frame that is on show across an edge is in both clips.
+            if waiting[1] + waiting[2].end_s > end_s + ROUNDING_S:
+                return
+            waiting = next(frames, None)
+
+    yield from (_encoded(until(end_s)) for end_s in edges_s[1:])
+
+
+def _encoded(frames: Iterator[Shown]) -> Proxy:
     frames_s, boxes, content = list[tuple[float, float]](), [], io.BytesIO()
     with av.open(content, "w", format="mp4") as output:
         stream = output.add_stream("libx264", rate=PROXY_RATE, options=OPTIONS)
         stream.codec_context.thread_count = 1
-        for feed, offset_s, frame in frames_between(files, start_s, end_s):
+        converter = VideoReformatter()
+        for feed, offset_s, frame in frames:
             if not frames_s:
                 stream.width, stream.height = small_size(frame)
             picture = frame.picture(stream.width, stream.height)
-            output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+            colors = av.VideoFrame.from_ndarray(picture, "rgb24")
+            output.mux(stream.encode(converter.reformat(colors, format="yuv420p", threads=1)))
             frames_s.append((round(frame.time_s + offset_s, 3), round(frame.end_s + offset_s, 3)))
             boxes.append(box_in(feed, frame))
         if frames_s:

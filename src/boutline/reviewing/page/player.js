@@ -2,7 +2,7 @@
 
 import { about, get, request } from "./api.js";
 
-const KEPT_TILES = 16;
+const KEPT_TILES = 24;
 const ROUNDING_S = 0.0015;
 const NO_VIDEO = "There is no readable video here.";
 
