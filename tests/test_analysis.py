@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from boutline.analysis.cutting import cut_bouts
+from boutline.analysis.guessing import Guesser
 from boutline.analysis.matching import count_matches
 from boutline.analysis.metrics import measure
 from boutline.analysis.rule_fitting import fit_rule
@@ -139,3 +140,9 @@ def test_behaviors_that_rightly_overlap_are_not_shown_as_confused():
     result = HeldOut("r", "g", both, both, both, scores(np.zeros((10, 2))))
     metrics = measure([result], Ethogram(THREE.behaviors[:2], exclusive=False), 0.5)
     assert metrics.confusion_s == np.diag([6, 4, 2]).tolist()
+
+
+def test_guessing_sorted_clips_gives_the_commonest_behavior():
+    clip, ethogram = spans.as_spans([0, 1]), Ethogram((Behavior("a"), Behavior("b")), True)
+    guess = Guesser([Bouts(clip, {name: clip}) for name in "abb"], ethogram).guess(clip)
+    assert [guess.of(name).tolist() for name in "ab"] == [[], [[0, 1]]]

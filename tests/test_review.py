@@ -23,6 +23,7 @@ from boutline.core.ethogram import Behavior, Ethogram
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.study import load_study
+from boutline.reviewing.clips import TILE_S
 from boutline.reviewing.journal import Edit
 from boutline.reviewing.sheet import Sheet
 from boutline.video.index import index_video
@@ -261,7 +262,7 @@ def test_footage_that_moved_is_named_and_can_be_given_again(done, tmp_path, mach
     with serving(out, machine) as client:
         assert "boutline review FOOTAGE -o OUT" in client.get("api/frames", params=query).text
     with serving(tmp_path / "elsewhere", machine, out) as client:
-        assert len(client.ask("frames", **query)["frames"]) == 40
+        assert len(client.ask("frames", **query)["frames"]) == TILE_S * scenes.RATE
         assert client.ask("queue")["left"] > 10
 
 
