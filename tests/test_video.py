@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from boutline.core import spans
-from boutline.video.container import claims, find_videos, open_video
+from boutline.video.container import claims, open_video
+from boutline.video.folders import find_videos
 from boutline.video.frames import read_frames
 from boutline.video.health import examine
 from boutline.video.index import index_video

@@ -17,7 +17,8 @@ from boutline.core.wording import counted, some
 from boutline.formats.recordings_table import read_recordings_table, single_files
 from boutline.formats.table import squashed
 from boutline.pipeline.progress import Progress
-from boutline.video.container import Claims, claims, find_videos
+from boutline.video.container import Claims, claims
+from boutline.video.folders import find_videos
 from boutline.video.health import NO_FRAME, describe_loss
 from boutline.video.index import index_video
 from boutline.video.sampling import Feed

@@ -21,7 +21,7 @@ from boutline.pipeline.footage import TABLE_NAME, Problems
 from boutline.pipeline.label_clocks import Clocks
 from boutline.pipeline.relabelling import relabel
 from boutline.pipeline.scorers import choose_scorers, scored_twice, told_apart, wanted_observations
-from boutline.video.container import find_videos
+from boutline.video.folders import find_videos
 
 SORTED = "sorted clips"
 SUFFIXES = (".boris", ".gz", ".json", ".eaf", ".xml", ".csv", ".tsv", ".xlsx", ".xls", ".ods")

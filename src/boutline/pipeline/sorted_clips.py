@@ -11,7 +11,7 @@ from boutline.pipeline.footage import file_key, find_recordings
 from boutline.pipeline.grouping import join_copies
 from boutline.pipeline.naming import Names
 from boutline.pipeline.progress import Progress
-from boutline.video.container import find_videos
+from boutline.video.folders import find_videos
 from boutline.video.stills import is_still
 
 UNKNOWN_SOURCE = "(stills from unknown videos)"

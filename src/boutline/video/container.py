@@ -1,8 +1,6 @@
 """Opening a video file, and nothing that it points to."""
 
-import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,12 +12,8 @@ from av.video.stream import VideoStream
 
 from boutline.core.clock import parse_start
 from boutline.core.errors import UnreadableVideoError
-from boutline.core.recording import VIDEO_SUFFIXES
 from boutline.video.isolation import Apart
 from boutline.video.stills import UNREADABLE, as_plain_bitmap, is_still
-
-# The videos that `overlay` writes are no footage, wherever they are kept.
-OVERLAY = re.compile(r"\.overlay\d*\.mp4$")
 
 # Left alone, FFmpeg follows playlists and file lists, even ones named .mp4.
 ONLY_THIS_FILE = {
@@ -110,23 +104,3 @@ def _created(tags: Mapping[str, str]) -> str:
             if start and start.dated and start.moment.year > CLOCK_NEVER_SET:
                 return start.moment.isoformat(" ", "seconds")
     return ""
-
-
-def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:
-    """Yield the videos at any depth, in name order, without hidden files and macOS sidecars.
-
-    With `stills`, pictures come too, except a thumbnail that is named like a video beside it.
-    """
-    visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        real = Path(parent).resolve()
-        if real in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "$")))
-        paths = [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
-        videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
-        taken = {name for video in videos for name in (video.stem, video.name)}
-        yield from (video for video in videos if not OVERLAY.search(video.name))
-        yield from (path for path in paths if stills and is_still(path) and path.stem not in taken)
