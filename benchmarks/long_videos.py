@@ -29,7 +29,8 @@ def encode_seconds(clips, path):
     options = {"preset": "veryfast", "x264-params": f"{groups}:{steady}"}
     with av.open(str(path), "w") as output:
         stream = output.add_stream("libx264", rate=RATE, options=options)
-        (stream.width, stream.height), stream.bit_rate = SIZE, BITS_PER_S
+        encoder = stream.codec_context
+        (encoder.width, encoder.height), encoder.bit_rate = SIZE, BITS_PER_S
         for clip in clips:
             with av.open(str(clip)) as source:
                 planes = [

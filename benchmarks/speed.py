@@ -60,7 +60,7 @@ def decoding(video):
     """Return the frames, and the seconds that they took."""
     began = time.perf_counter()
     with av.open(str(video)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].codec_context.thread_type = "AUTO"
         return sum(1 for _ in container.decode(video=0)), time.perf_counter() - began
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -20,6 +20,9 @@ ONLY_THIS_FILE = {
     "format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf,ogg,gif,flv,h264,hevc",
     "protocol_whitelist": "file",
 }
+# PyAV 18, the last for Python 3.11, refuses a file over a tag that is not UTF-8 unless it is told
+# not to. Later ones never do, and refuse to be told.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 # Twice the pixels of 8K.
 MOST_PIXELS = 8192 * 8192
 # An iPhone's own tag has the local time. Its creation_time is in UTC.
@@ -37,9 +40,7 @@ def open_video(path: Path) -> InputContainer:
         if is_still(path):
             return av.open(as_plain_bitmap(path), "r", format="ppm_pipe")
         # In a relative name, FFmpeg would take what precedes a colon for a protocol.
-        return av.open(
-            str(path.absolute()), metadata_errors="replace", container_options=ONLY_THIS_FILE
-        )
+        return av.open(str(path.absolute()), "r", container_options=ONLY_THIS_FILE, **ANY_TAGS)
     except PermissionError as error:
         raise UnreadableVideoError(path, "you lack permission to read it.") from error
     except (av.FFmpegError, *UNREADABLE) as error:
@@ -76,7 +77,7 @@ def _claims(path: Path) -> Claims:
     with open_video(path) as container:
         if not (streams := picture_streams(container)):
             return Claims()
-        stream = max(streams, key=lambda one: (one.duration or 0) * (one.time_base or 0))
+        stream = max(streams, key=lambda video: (video.duration or 0) * (video.time_base or 0))
         first_s = (stream.start_time or 0) * float(stream.time_base or 0)
         lead_s = first_s - (container.start_time or 0) / av.time_base
         return Claims(

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from itertools import chain
 from typing import cast
 
@@ -41,7 +40,7 @@ class Decoded:
     number: int
     _packet: int
     planes: av.VideoFrame
-    _pixel_aspect: Fraction
+    _pixel_aspect: float
     _scaler: VideoReformatter
 
     @property
@@ -166,10 +165,10 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> 
         stream = cast(VideoStream, container.streams[index.stream])
         # Frame threads drop the last frames of a cut file and hide its errors. With slice threads,
         # H.264 does not check that a picture is complete, and so passes most garbled ones.
-        stream.thread_count = 1
+        stream.codec_context.thread_count = 1
         # The size can change part-way, past what the header was checked for.
         stream.codec_context.options = {"max_pixels": str(2 * MOST_PIXELS)}
-        aspect = stream.sample_aspect_ratio or Fraction(1)
+        aspect = float(stream.sample_aspect_ratio or 1)
         numbered = zip(
             range(first, np.flatnonzero(needed).max(initial=-1) + 1), pictures, strict=False
         )

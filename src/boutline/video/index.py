@@ -134,10 +134,10 @@ def _read_index(path: Path, rate: float | None) -> VideoIndex:
     """The fingerprint holds only what must be added to the file's checksum."""
     with open_video(path) as container:
         videos = {stream.index: stream for stream in picture_streams(container)}
-        for one in videos.values():
-            if one.width * one.height > MOST_PIXELS:
+        for decoder in (stream.codec_context for stream in videos.values()):
+            if decoder.width * decoder.height > MOST_PIXELS:
                 reason = (
-                    f"its pictures are {one.width} by {one.height}, over the limit of "
+                    f"its pictures are {decoder.width} by {decoder.height}, over the limit of "
                     f"{MOST_PIXELS / 1e6:.0f} megapixels. Scale it down, or leave it out."
                 )
                 raise UnreadableVideoError(path, reason)
@@ -232,7 +232,7 @@ def _build(
         path=path,
         stream=stream.index,
         codec=stream.codec_context.name,
-        pixels=stream.width * stream.height,
+        pixels=stream.codec_context.width * stream.codec_context.height,
         starts_s=times_s,
         ends_s=ends_s,
         keys=keys,

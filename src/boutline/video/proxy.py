@@ -89,12 +89,13 @@ def _encoded(frames: Iterator[Shown]) -> Proxy:
     frames_s, boxes, content = list[tuple[float, float]](), [], io.BytesIO()
     with av.open(content, "w", format="mp4") as output:
         stream = output.add_stream("libx264", rate=PROXY_RATE, options=OPTIONS)
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.thread_count = 1
         converter = VideoReformatter()
         for feed, offset_s, frame in frames:
             if not frames_s:
-                stream.width, stream.height = small_size(frame)
-            picture = frame.picture(stream.width, stream.height)
+                encoder.width, encoder.height = small_size(frame)
+            picture = frame.picture(encoder.width, encoder.height)
             colors = av.VideoFrame.from_ndarray(picture, "rgb24")
             output.mux(stream.encode(converter.reformat(colors, format="yuv420p", threads=1)))
             frames_s.append((round(frame.time_s + offset_s, 3), round(frame.end_s + offset_s, 3)))
