@@ -2,16 +2,17 @@
 
 import json
 import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from boutline.core.errors import InputError, refuse_all
-from boutline.core.files import checksum, naming, replacing
+from boutline.core.files import Location, checksum, naming, replacing
 from boutline.formats.locks import holding
+from boutline.formats.output_file import check_not_inputs, check_writable, locked
 
 RESULTS_FORMAT = 1
 MANIFEST = "boutline.json"
@@ -19,12 +20,21 @@ WRITING = ".boutline-writing"
 
 
 class OutputFolder:
-    """Made before any slow work, so that a folder that cannot be used is refused at once."""
+    """Made before any slow work, so that a folder that cannot be used is refused at once.
 
-    def __init__(self, path: Path, holds: str, names: Sequence[str]) -> None:
+    Files that `may_be_open` in another program, as a log is while it grows, do not stop the work.
+    """
+
+    def __init__(
+        self, path: Path, holds: str, names: Sequence[str], *, may_be_open: bool = False
+    ) -> None:
         self.path, self.holds, self.names = path, holds, names
         check_writable(path)
-        refuse_all(self._obstacles())
+        refuse_all(self._obstacles() or ([] if may_be_open else self.locked()))
+
+    def check_not_inputs(self, inputs: Iterable[Location | None]) -> None:
+        """Refuse if one of the files that will be replaced is being read."""
+        check_not_inputs((self.path / name for name in self.names), inputs)
 
     def _obstacles(self) -> list[str]:
         manifest = read_manifest(self.path)
@@ -42,17 +52,14 @@ class OutputFolder:
     def writing(self) -> Iterator[Path]:
         """Yield a scratch folder. If the block ends well, its files replace the earlier ones."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with holding(self.path / WRITING), naming(self.path), self._scratch() as name:
-            scratch = Path(name)
+        with holding(self.path / WRITING), naming(self.path), self._scratch() as scratch:
             yield scratch
             files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}
             earlier = self._written()
             others = {name: earlier[name] for name in earlier.keys() - set(self.names)}
             # During a long run, someone may have edited a file or opened it in a spreadsheet.
             obstacles = self._obstacles() or self.locked()
-            target = (
-                Path(tempfile.mkdtemp(prefix="new-", dir=self.path)) if obstacles else self.path
-            )
+            target = self._new_folder("new") if obstacles else self.path
             # Killed among the moves, the folder must still know both its old and its new files.
             self._describe(target, files=earlier, coming=files)
             for file in files:
@@ -65,10 +72,21 @@ class OutputFolder:
             if obstacles:
                 raise InputError("\n".join([*obstacles, f"The new results are in {target}."]))
 
-    def _scratch(self) -> "tempfile.TemporaryDirectory[str]":
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
         for left_by_a_kill in self.path.glob(f"{WRITING}-*"):
             shutil.rmtree(left_by_a_kill, ignore_errors=True)
-        return tempfile.TemporaryDirectory(prefix=f"{WRITING}-", dir=self.path)
+        scratch = self._new_folder(WRITING)
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _new_folder(self, prefix: str) -> Path:
+        # Only its owner may open a folder of tempfile's, and on Windows what was made in it.
+        folder = self.path / f"{prefix}-{uuid.uuid4().hex[:8]}"
+        folder.mkdir()
+        return folder
 
     def _written(self) -> dict[str, str]:
         manifest = read_manifest(self.path) or {"files": {}, "coming": {}}
@@ -82,24 +100,7 @@ class OutputFolder:
 
     def locked(self) -> list[str]:
         """Say which of its files cannot be replaced just now, if any."""
-        for path in (self.path / name for name in self.names):
-            try:
-                if path.exists():
-                    path.open("r+b").close()
-            except PermissionError:
-                return [f"{path} is read-only or open in another program, so it was left alone."]
-        return []
-
-
-def check_writable(path: Path) -> None:
-    """Refuse a folder that cannot be made or written in."""
-    nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write in {nearest} ({error.strerror}). Give another folder with -o."
-        ) from error
+        return locked(self.path / name for name in self.names)
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:

@@ -17,7 +17,8 @@ from boutline.core.recipe import DEFAULT_DETECTOR
 from boutline.core.recording import Recording
 from boutline.core.wording import counted
 from boutline.formats.locks import in_use
-from boutline.formats.output_folder import OutputFolder, check_writable
+from boutline.formats.output_file import check_writable
+from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_adaptation
 from boutline.models.backbone import VIDEO_KINDS, check_side
 from boutline.models.device import choose_device, describe_device
@@ -133,7 +134,7 @@ def adapt_to(
     if settings.batch < team.size:
         raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
     with team.leader_first():
-        OutputFolder(out, HOLDS, LOG_FILES)
+        OutputFolder(out, HOLDS, LOG_FILES, may_be_open=True)
         folder = OutputFolder(out, HOLDS, (*VJEPA_FILES, ADAPTATION_CARD))
         weights = find_weights(recipe.backbone.name)
         objective = _objective(weights, recipe)

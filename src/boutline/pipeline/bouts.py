@@ -1,7 +1,6 @@
 """`bouts`: cutting bouts from scores, whichever tool made them."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,13 +23,14 @@ from boutline.core.sequences import on_one_clock
 from boutline.core.tracks import Key
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import bout_frame
+from boutline.formats.output_file import check_output
 from boutline.formats.scores_file import read_stored_scores
 from boutline.formats.scores_table import read_scores_table
 from boutline.formats.settings import read_ethogram, read_recipe
 from boutline.formats.table import read_table, write_table
 from boutline.pipeline.footage import Problems, find_recordings
 from boutline.pipeline.joining import join_played
-from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.label_files import files_among, read_labels
 from boutline.pipeline.placing import assign, gather_or_refuse, known_labels
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import on_recordings
@@ -58,10 +58,10 @@ def bouts(
     """
     settings, problems = read_recipe(recipe).bouts, Problems(Progress(quiet=quiet))
     source, label_paths = Path(scores), as_paths(fit_to)
-    if out and Path(out).resolve() in [path.resolve() for path in (source, *label_paths)]:
-        raise InputError(f"{out} is one of the inputs. Give another name with -o.")
-    if out and Path(out).exists():
-        _check_replaceable(Path(out))
+    if out:
+        results = source.parent if source.suffix == ".npz" else source
+        inputs = [source, results / "bouts.csv", *files_among(label_paths), footage]
+        check_output(Path(out), inputs, "table of a model's bouts", _holds_predictions)
     if label_paths and settings.fixed:
         raise InputError(f"The recipe {recipe} has a fixed bout rule. Drop it, or drop --fit-to.")
     found, tracks = _read(source, problems)
@@ -181,8 +181,5 @@ def _pairs(
     return pairs
 
 
-def _check_replaceable(out: Path) -> None:
-    with suppress(InputError):
-        if all(row.cells["source"] == "model" for row in read_table(out, ["source"]).rows):
-            return
-    raise InputError(f"{out} is there, and holds no model's bouts. Give another name with -o.")
+def _holds_predictions(path: Path) -> bool:
+    return all(row.cells["source"] == "model" for row in read_table(path, ["source"]).rows)

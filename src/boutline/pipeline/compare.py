@@ -23,7 +23,7 @@ from boutline.formats.output_folder import OutputFolder
 from boutline.formats.settings import read_ethogram
 from boutline.formats.table import write_table
 from boutline.pipeline.footage import Problems, find_recordings
-from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.label_files import files_among, read_labels
 from boutline.pipeline.placing import check_behaviors
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import read_records, with_recordings
@@ -57,6 +57,7 @@ def compare(
     if not 0 <= tolerance_s < math.inf:
         raise InputError(f"The tolerance is {tolerance_s:g}. Give a number of seconds, 0 or more.")
     folder = OutputFolder(Path(out), "a comparison", ("agreement.csv", "pooled.csv", "report.html"))
+    folder.check_not_inputs([*files_among([Path(truth), Path(other)]), footage])
     problems = Problems(Progress(quiet=quiet))
     declared = read_ethogram(Path(ethogram)) if ethogram else None
     known = find_recordings(Path(footage), problems.progress) if footage else None

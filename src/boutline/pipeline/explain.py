@@ -25,7 +25,7 @@ from boutline.formats.output_folder import OutputFolder
 from boutline.models.attention import attention_map
 from boutline.models.model import Card, Model
 from boutline.pipeline.footage import Problems, index_parts, part_at
-from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.label_files import files_among, read_labels
 from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.placing import assign, known_labels
 from boutline.pipeline.predict import in_sample_caution
@@ -71,6 +71,7 @@ def explain(
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
     names = ["report.html", "frames.csv", *(f"{stem}.png" for stem in STEMS.values())]
     folder = OutputFolder(Path(out), "attention maps", names)
+    folder.check_not_inputs([*files_among(as_paths(labels)), footage, tracks])
     loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
     card, paths = loaded.card, as_paths(labels)
     _, recordings = footage_and_clips(Path(footage), paths, problems.progress)

@@ -79,18 +79,26 @@ def read_labels(
     return labels
 
 
-def _readings(paths: Sequence[Path], choices: Choices) -> Iterator[tuple[Path, Reading]]:
+def files_among(paths: Sequence[Path]) -> list[Path]:
+    """Put the label files that a folder stands for in its place. One of sorted clips stays."""
+    found = []
     for path in paths:
-        if not path.is_dir():
-            yield path, read_label_file(path, choices)
-            continue
-        videos = list(find_videos(path, stills=True))
-        # DeepEthogram keeps each video in a folder of its own, which looks like sorted clips.
-        beside = [video.with_name(f"{video.stem}_labels.csv") for video in videos]
-        if files := [one for one in beside if one.is_file()] if videos else _label_files(path):
-            yield from _readings(files, choices)
+        files = []
+        if path.is_dir():
+            videos = list(find_videos(path, stills=True))
+            # DeepEthogram keeps each video in a folder of its own, which looks like sorted clips.
+            beside = [video.with_name(f"{video.stem}_labels.csv") for video in videos]
+            files = [table for table in beside if table.is_file()] if videos else _label_files(path)
+        found += files_among(files) or [path]
+    return found
+
+
+def _readings(paths: Sequence[Path], choices: Choices) -> Iterator[tuple[Path, Reading]]:
+    for path in files_among(paths):
+        if path.is_dir():
+            yield path, Reading(SORTED, read_clip_folders(path, find_videos(path, stills=True)))
         else:
-            yield path, Reading(SORTED, read_clip_folders(path, videos))
+            yield path, read_label_file(path, choices)
 
 
 def _label_files(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -18,17 +19,19 @@ from boutline.core.labelling import infer_behaviors
 from boutline.core.recording import Recording, names_a_video
 from boutline.core.wording import counted, some
 from boutline.formats.bout_table import label_frame
+from boutline.formats.content import Content
 from boutline.formats.labels.boris_writing import write_boris_project
 from boutline.formats.labels.via_writing import write_via_project
-from boutline.formats.output_folder import check_writable
-from boutline.formats.table import write_table
+from boutline.formats.output_file import check_output
+from boutline.formats.recognize import Kind, recognize
+from boutline.formats.table import read_table, write_table
 from boutline.formats.track_files import read_track_file
 from boutline.formats.tracks_table import tracks_frame
 from boutline.pipeline.exporting import frame_table, playlists_in, playlists_of
-from boutline.pipeline.footage import Problems, find_recordings, index_parts
+from boutline.pipeline.footage import TABLE_NAME, Problems, find_recordings, index_parts
 from boutline.pipeline.foreign_tracks import as_ours
 from boutline.pipeline.joining import join_played
-from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.label_files import files_among, read_labels
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import refuse_clips
 from boutline.pipeline.scorers import scored_twice
@@ -36,6 +39,8 @@ from boutline.pipeline.subjects import Tracks
 
 BY_SUFFIX: dict[str, Format] = {".boris": "boris", ".json": "via", ".xlsx": "xlsx"}
 PROJECTS = {"boris": write_boris_project, "via": write_via_project}
+KINDS = {"boris": Kind.BORIS, "via": Kind.VIA}
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_SHOWN = 40
 
 Names = str | Sequence[str]
@@ -79,7 +84,11 @@ def labels(
     """Read labels of any format, and write them to `out`, whose ending is the default for `to`."""
     paths, problems = as_paths(labels), Problems(Progress(quiet=quiet))
     target = Path(out) if out else None
-    to = _format(to, target, paths)
+    to = _format(to, target)
+    if target:
+        kind, listing = KINDS.get(to, Kind.TABLE), footage and Path(footage, TABLE_NAME)
+        inputs = [*files_among(paths), footage, listing]
+        check_output(target, inputs, kind.removeprefix("a "), partial(_holds, kind))
     if fps is not None and not 0 < fps <= 10**4:
         raise InputError(f"--fps is {fps:g}. Give the frames a second, such as 25 or 29.97.")
     choices = Choices(
@@ -104,18 +113,25 @@ def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _format(to: Format | None, out: Path | None, inputs: Sequence[Path]) -> Format:
+def _format(to: Format | None, out: Path | None) -> Format:
     if to not in (None, *get_args(Format)):
         raise InputError(f'There is no format "{to}". Name one of {some(get_args(Format), 9)}.')
     if out is None:
         return to or "csv"
-    if out.is_dir() or out.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{out} is a folder or one of the inputs. Give another name with -o.")
-    check_writable(out.parent)
     usual = BY_SUFFIX.get(out.suffix.lower(), "csv")
     if to in ("csv", "xlsx") and (to == "xlsx") != (usual == "xlsx"):
         raise InputError(f"With --to {to}, give a name that ends in .{to} with -o.")
     return to or usual
+
+
+def _holds(kind: Kind, path: Path) -> bool:
+    if path.suffix.lower() == ".boris":
+        return kind == Kind.BORIS
+    if recognize(content := Content(path)) != kind:
+        return False
+    # Any text reads as a table of one column, so either its name or its header must show it.
+    required = () if path.suffix.lower() in TABLE_SUFFIXES else ("recording",)
+    return kind != Kind.TABLE or bool(read_table(content, required))
 
 
 def _make_room(out: Path, problems: Problems) -> None:

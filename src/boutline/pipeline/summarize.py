@@ -29,7 +29,7 @@ from boutline.formats.settings import read_ethogram
 from boutline.formats.table import column_key, write_table
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.grouping import groups_by
-from boutline.pipeline.label_files import read_labels
+from boutline.pipeline.label_files import files_among, read_labels
 from boutline.pipeline.placing import check_behaviors
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.records import read_records, with_recordings
@@ -74,6 +74,7 @@ def summarize(
     """
     names = [*(f"{name}.csv" for name in TABLES), *FIGURE_FILES, "report.html", "methods.txt"]
     folder, problems = OutputFolder(Path(out), "a summary", names), Problems(Progress(quiet=quiet))
+    folder.check_not_inputs([*files_among(as_paths(labels)), footage])
     declared = read_ethogram(Path(ethogram)) if ethogram else None
     known = find_recordings(Path(footage), problems.progress) if footage else None
     origin = ""

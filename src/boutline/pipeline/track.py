@@ -12,8 +12,8 @@ from boutline.core.files import Location, back_up
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_DETECTOR, DETECTION_STRIDE_S
 from boutline.core.wording import counted, length, some
+from boutline.formats import output_file
 from boutline.formats.locks import in_use
-from boutline.formats.output_folder import check_writable
 from boutline.formats.table import read_table, write_table
 from boutline.formats.tracks_table import REQUIRED
 from boutline.pipeline.calls import Call
@@ -101,14 +101,7 @@ def track(
 
 def check_output(table: Path) -> None:
     """Refuse a name that is taken by anything but a tracks table."""
-    check_writable(table.parent)
-    if table.exists():
-        try:
-            read_table(table, REQUIRED)
-        except InputError as error:
-            raise InputError(
-                f"{table} is there, and is no tracks table. Give another name with -o."
-            ) from error
+    output_file.check_output(table, (), "tracks table", lambda path: read_table(path, REQUIRED))
 
 
 def _follow(arrays: Arrays, stride_s: float) -> Iterator[Row]:

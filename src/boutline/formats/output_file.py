@@ -1,0 +1,78 @@
+"""What is checked of any output before the work: that it can be written, and costs no file."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+from boutline.core.errors import InputError, refuse_all
+from boutline.core.files import Location
+
+
+def check_output(
+    path: Path, inputs: Iterable[Location | None], what: str, is_one: Callable[[Path], object]
+) -> None:
+    """Refuse a name for a file unless it is free, or taken by an earlier `what` that is no input.
+
+    `is_one` reads the earlier file. It returns nothing or raises InputError for any other kind.
+    """
+    check_not_inputs([path], inputs)
+    if not os.path.lexists(path):
+        check_writable(path)
+        return
+    replaceable = False
+    with suppress(InputError):
+        replaceable = path.is_file() and bool(not path.stat().st_size or is_one(path))
+    if not replaceable:
+        raise InputError(
+            f"{path} is there, and is no {what}, so it was left alone. Give another name with -o."
+        )
+    check_writable(path.parent)
+    refuse_all(locked([path]))
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Location | None]) -> None:
+    """Refuse to write over a file that is being read, by whichever link or spelling."""
+    sources = filter(os.path.exists, filter(None, inputs))
+    for output, source in product(filter(os.path.exists, outputs), sources):
+        if output.samefile(source):
+            raise InputError(f"{output} is one of the inputs. Give another name with -o.")
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a folder that cannot be written in, or a new name that cannot be made."""
+    whole = path.absolute()
+    nearest = next(filter(os.path.lexists, (whole, *whole.parents)), Path(whole.anchor))
+    if ".." in (new := whole.relative_to(nearest)).parts:
+        raise InputError(f"{path} leads through a folder that is not there. Check the path.")
+    # The new names are tried in a folder of their own, which cannot disturb another run.
+    # tempfile would try for hours where Windows refuses it.
+    trial = nearest / f".{uuid.uuid4().hex[:8]}"
+    try:
+        trial.mkdir()
+        (trial / new).mkdir(parents=True, exist_ok=True)
+        (trial / f"{trial.name}.part").write_bytes(b"\0")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path} ({error.strerror}). Check that its drive is connected and has "
+            "room, or give another place with -o."
+        ) from error
+    finally:
+        shutil.rmtree(trial, ignore_errors=True)
+
+
+def locked(paths: Iterable[Path]) -> list[str]:
+    """Say which files cannot be replaced just now."""
+    found = []
+    for path in filter(os.path.isfile, paths):
+        try:
+            path.open("r+b").close()
+        except PermissionError:
+            found.append(
+                f"{path} is read-only or open in another program, so it was left alone. Close it, "
+                "or give another name with -o."
+            )
+    return found
