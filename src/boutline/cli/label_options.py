@@ -19,12 +19,17 @@ def _option(metavar: str, panel: str, text: str) -> Any:
 
 def pairs(given: Sequence[str] | None, option: str) -> dict[str, str]:
     """Read the values of an option that each have the form A=B."""
-    found = {}
+    found: dict[str, str] = {}
     for text in given or ():
         left, _, right = text.rpartition("=") if text.startswith("=") else text.partition("=")
         if not left.strip() or not (right.strip() or (option == "--column" and "=" in text)):
             raise InputError(f'{option} "{text}" needs two names around "=". See --help.')
-        found[left.strip().lower() if option == "--column" else left] = right.strip()
+        name = left.strip().lower() if option == "--column" else left
+        if found.setdefault(name, right.strip()) != right.strip():
+            raise InputError(
+                f'{option} gives "{name}" both "{found[name]}" and "{right.strip()}". Give only '
+                "the one that you mean."
+            )
     return found
 
 

@@ -4,6 +4,7 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from boutline.cli import cluster_options as s
 from boutline.cli import label_options as c
 from boutline.cli import options as o
 from boutline.cli import review_options as r
+from boutline.cli.repeats import RefusingRepeats
 from boutline.core.adaptation import DEFAULT_ADAPTATION
 from boutline.core.errors import InputError, explained
 from boutline.core.machine import Machine
@@ -23,6 +25,7 @@ from boutline.core.stopping import STOPPED, interruptible
 from boutline.core.wording import counted, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+command = partial(app.command, cls=RefusingRepeats)
 
 
 def _show_version(asked: bool) -> None:
@@ -40,7 +43,7 @@ def _about(
     """From field video and some scored minutes to bouts, rates and time budgets."""
 
 
-@app.command()
+@command()
 def run(
     footage: o.Footage,
     labels: o.Labels,
@@ -69,7 +72,7 @@ def run(
     _finish(result.failures)
 
 
-@app.command()
+@command()
 def demo(
     out: o.Out = Path("boutline-demo"),
     backbone: o.Backbone = None,
@@ -85,7 +88,7 @@ def demo(
     _finish(boutline.demo(out, backbone=backbone, machine=machine, quiet=quiet).failures)
 
 
-@app.command()
+@command()
 def scan(
     footage: o.Footage,
     out: Annotated[Path, typer.Option("--out", "-o", help="The table to write or update.")],
@@ -102,7 +105,7 @@ def scan(
     _finish(table["file"][table["status"] == "unreadable"].tolist())
 
 
-@app.command()
+@command()
 def labels(
     labels: o.Labels,
     out: Annotated[Path, typer.Option("--out", "-o", help="The file to write.")],
@@ -136,7 +139,7 @@ def labels(
     _finish(result.failures)
 
 
-@app.command()
+@command()
 @s.with_slurm
 def evaluate(
     launch: s.Launch,
@@ -168,7 +171,7 @@ def evaluate(
     _finish(failures)
 
 
-@app.command()
+@command()
 @s.with_slurm
 def train(
     launch: s.Launch,
@@ -198,7 +201,7 @@ def train(
     _finish(failures)
 
 
-@app.command()
+@command()
 @s.with_slurm
 def predict(
     launch: s.Launch,
@@ -227,7 +230,7 @@ def predict(
     _finish(failures)
 
 
-@app.command()
+@command()
 def status(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="What followed -o with --slurm.")],
     resubmit: Annotated[bool, typer.Option("--resubmit", help="Submit again what failed.")] = False,
@@ -244,7 +247,7 @@ def status(
     _finish(jobs.failures)
 
 
-@app.command()
+@command()
 def review(
     source: r.Source,
     out: r.Out = None,
@@ -270,7 +273,7 @@ def review(
     )  # fmt: skip
 
 
-@app.command()
+@command()
 def explain(
     model: o.Model,
     footage: o.Footage,
@@ -296,7 +299,7 @@ def explain(
     _finish(result.failures)
 
 
-@app.command()
+@command()
 @s.with_slurm
 def track(
     launch: s.Launch,
@@ -327,7 +330,7 @@ def track(
     _finish(failures)
 
 
-@app.command()
+@command()
 def overlay(
     footage: o.Footage,
     out: o.Out,
@@ -341,7 +344,7 @@ def overlay(
     _finish(boutline.overlay(footage, out, bouts=bouts or (), tracks=tracks, quiet=quiet).failures)
 
 
-@app.command()
+@command()
 @s.with_slurm
 def adapt(
     launch: s.Launch,
@@ -371,7 +374,7 @@ def adapt(
     _finish(failures)
 
 
-@app.command()
+@command()
 def benchmark(
     name: Annotated[str, typer.Argument(metavar="NAME", help="panaf500 or chimpact.")],
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="Its folder, as downloaded.")],
@@ -402,7 +405,7 @@ def benchmark(
     )  # fmt: skip
 
 
-@app.command()
+@command()
 def bouts(
     scores: Annotated[
         Path, typer.Argument(metavar="SCORES", help="A scores table, or a folder of results.")
@@ -429,7 +432,7 @@ def bouts(
     )
 
 
-@app.command()
+@command()
 def summarize(
     labels: o.Labels,
     out: o.Out,
@@ -453,7 +456,7 @@ def summarize(
     _finish(result.failures)
 
 
-@app.command()
+@command()
 def compare(
     truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="The labels taken as right.")],
     other: Annotated[Path, typer.Argument(metavar="OTHER", help="A model's or a person's bouts.")],
