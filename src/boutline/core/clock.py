@@ -10,6 +10,12 @@ from boutline.core import spans
 from boutline.core.spans import Spans
 
 HOUR_S = 3600
+# No recording lasts longer, and a clock that counts from 1970 is far past it.
+LONGEST_S = 3 * 366 * 24 * HOUR_S
+TOO_LATE = (
+    "is over 3 years into its recording. Give seconds from the first frame, not milliseconds or "
+    "a clock's timestamps"
+)
 WRITTEN = re.compile(
     r"(?:(\d{1,4})([-/.:])(\d\d?)\2(\d{1,4})(?:,?\s+|t))?"
     r"(\d\d?)[:h](\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?)?\s*(?:z|utc|[+-]\d\d:?(?:\d\d)?)?"

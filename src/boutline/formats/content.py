@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
+from zipfile import BadZipFile
 
 import chardet
 import numpy as np
@@ -27,7 +28,11 @@ ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs"),
 )
+# What a reader meets if part of a file is missing, of the wrong kind, or nested without end.
+MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 GZIP, ZIP, OLD_OFFICE = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# What zipfile raises depends on which byte is damaged.
+DAMAGED_ZIP = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
@@ -107,7 +112,7 @@ class Content:
         """Blame the file if a reader finds a part of it missing, or of the wrong kind."""
         try:
             yield
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        except MISSHAPEN as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(
                 f"{self.path} is not laid out as {what} ({cause[:200]}). Save it again from the "

@@ -12,6 +12,7 @@ import numpy as np
 from boutline.core.boxes import Boxes
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Ethogram
+from boutline.formats.content import MISSHAPEN
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 
@@ -56,7 +57,7 @@ def annotations(path: Path, video: Path) -> Iterator[Any]:
         raise InputError(f"{path} has no video: {video} is missing. Download the data set again.")
     try:
         yield json.loads(path.read_bytes())
-    except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+    except MISSHAPEN as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not as published ({cause}). Download it again.") from error
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from boutline.core.errors import InputError
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.scores import COMPUTED, Scores
 from boutline.core.tracks import Key
+from boutline.formats.content import DAMAGED_ZIP
 from boutline.formats.output_folder import read_manifest
 
 SCORES_FILE = "scores.npz"
@@ -50,7 +50,7 @@ def read_stored_scores(folder: Path) -> tuple[Ethogram, dict[Key, Scores]]:
             parts = (np.split(stored[name], stored[counts].cumsum()) for name, counts in FIELDS)
             keys = zip(stored["recordings"].tolist(), stored["subjects"].tolist(), strict=True)
             return ethogram, dict(zip(keys, map(Scores, *parts), strict=False))
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+    except (KeyError, *DAMAGED_ZIP) as error:
         raise InputError(
             f"{folder / SCORES_FILE} is missing or damaged. Give the folder of an evaluation or "
             "of predictions."

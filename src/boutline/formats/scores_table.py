@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from boutline.core import spans
+from boutline.core.clock import LONGEST_S, TOO_LATE
 from boutline.core.errors import InputError
 from boutline.core.recording import Spellings
 from boutline.core.scores import COMPUTED, Scores
@@ -48,9 +49,11 @@ def _time(table: Table, row: Row, mark: str | None) -> float:
     if not row.cells["recording"]:
         raise InputError(f"{table.place(row)}: recording is empty. Fill it in, or delete the row.")
     try:
-        return parse_seconds(row.cells["time_s"], mark)
+        if (time_s := parse_seconds(row.cells["time_s"], mark)) > LONGEST_S:
+            raise ValueError(TOO_LATE)
     except ValueError as error:
         raise InputError(f'{table.place(row)}: time_s "{row.cells["time_s"]}" {error}.') from error
+    return time_s
 
 
 def _is_number(cell: str) -> bool:

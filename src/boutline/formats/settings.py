@@ -13,6 +13,7 @@ from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.recipe import DEFAULT_RECIPE, AnyRecipe
 from boutline.core.slurm import Slurm
 from boutline.core.wording import some
+from boutline.formats.content import DEEPEST, Content
 
 Settings = TypeVar("Settings", bound=BaseModel)
 
@@ -25,14 +26,26 @@ class _Declared(BaseModel):
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    too_deep = InputError(f"{path} is nested over {DEEPEST} deep, as no setting is. Check it.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: there is no such file. Check the path.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        values = tomllib.loads(Content(path).data.decode("utf-8-sig"))
+    except RecursionError as error:
+        raise too_deep from error
+    except ValueError as error:
         raise InputError(
             f'{path} is not valid TOML in UTF-8: {error}. Text needs quotes, as in name = "text".'
         ) from error
+    # tomllib follows a.b.c to any depth, and a message that quoted it could not.
+    if _deeper_than(DEEPEST, values):
+        raise too_deep
+    return values
+
+
+def _deeper_than(depth: int, value: object) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inside = value.values() if isinstance(value, dict) else value
+    return not depth or any(_deeper_than(depth - 1, part) for part in inside)
 
 
 def _validated(

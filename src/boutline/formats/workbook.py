@@ -2,12 +2,11 @@
 
 import io
 import math
-import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
 
+import xlsxwriter
 from python_calamine import (
     CalamineError,
     CalamineSheet,
@@ -18,11 +17,10 @@ from python_calamine import (
 )
 
 from boutline.core.errors import InputError
-from boutline.formats.content import ZIP, Content
+from boutline.formats.content import DAMAGED_ZIP, ZIP, Content
+from boutline.formats.sheet_extent import check_extents, opened_extent, stored_extents
 
-MOST_CELLS = 20_000_000
 MOST_ROWS = 1_048_575
-FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 # A length of time that was formatted as a date comes back as a moment soon after this.
 DAY_ZERO = datetime(1899, 12, 31)
 
@@ -30,20 +28,23 @@ DAY_ZERO = datetime(1899, 12, 31)
 def read_workbook(content: Content) -> dict[str, list[list[str]]]:
     """Return the rows of each visible sheet. Times become h:mm:ss."""
     try:
-        if content.data.startswith(ZIP):
-            _check_extent(content)
+        if zipped := content.data.startswith(ZIP):
+            check_extents(content.path, stored_extents(content))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
         merged = b"opendocument" not in content.data[:100]
-        return {
-            about.name: _rows(book.get_sheet_by_name(about.name, load_merged_cells=merged))
+        sheets = [
+            book.get_sheet_by_name(about.name, load_merged_cells=merged)
             for about in book.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-        }
-    except (CalamineError, BadZipFile) as error:
+        ]
+    except (CalamineError, *DAMAGED_ZIP) as error:
         raise InputError(
             f"{content.path} cannot be opened as a workbook ({error}). Save it again as XLSX or "
             "CSV, without a password."
         ) from error
+    if not zipped:
+        check_extents(content.path, map(opened_extent, sheets))
+    return {sheet.name: _rows(sheet, merged) for sheet in sheets}
 
 
 def hidden_sheets(content: Content) -> list[str]:
@@ -52,30 +53,14 @@ def hidden_sheets(content: Content) -> list[str]:
     return [about.name for about in sheets if about.visible != SheetVisibleEnum.Visible]
 
 
-def _rows(sheet: CalamineSheet) -> list[list[str]]:
-    """A cell that is merged down over several rows holds for each."""
+def _rows(sheet: CalamineSheet, merged: bool) -> list[list[str]]:
+    """A cell merged down over several rows holds for each. calamine cannot say so of ODS."""
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows = [list(map(_text, row)) for row in cells]
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if merged else ():
         for row in rows[top + 1 : bottom + 1]:
             row[column : column + 1] = rows[top][column : column + 1]
     return rows
-
-
-def _check_extent(content: Content) -> None:
-    """calamine makes room for every cell up to the farthest, and ends the process if it cannot."""
-    archive = ZipFile(io.BytesIO(content.data))
-    content.check_size(sum(member.file_size for member in archive.infolist()))
-    for name in archive.namelist():
-        if "worksheets/" in name and (cells := FILLED_CELL.findall(archive.read(name))):
-            column = max({letters for letters, _ in cells}, key=lambda own: (len(own), own))
-            rows = max(int(row) for _, row in cells)
-            columns = sum((letter - 64) * 26**at for at, letter in enumerate(column[::-1]))
-            if rows * columns > MOST_CELLS:
-                raise InputError(
-                    f"{content.path} has a sheet that reaches to column {column.decode()} and row "
-                    f"{rows:,}, over {MOST_CELLS:,} cells. Delete the stray cells, or save as CSV."
-                )
 
 
 def _text(cell: object) -> str:
@@ -93,9 +78,8 @@ def _text(cell: object) -> str:
 
 def write_workbook(rows: Iterable[Sequence[object]], path: Path) -> None:
     """Write one sheet, in which text is never a formula or a link."""
-    import xlsxwriter
-
-    with xlsxwriter.Workbook(path) as book:
+    # In memory, since XlsxWriter hides a full disk behind an error of its own.
+    with xlsxwriter.Workbook(packed := io.BytesIO(), {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         for number, row in enumerate(rows):
@@ -106,3 +90,4 @@ def write_workbook(rows: Iterable[Sequence[object]], path: Path) -> None:
                     # XlsxWriter passes on text between <r> and </r> as markup.
                     sheet.write_string(number, column, " " * text.startswith("<r>") + text)
         sheet.autofit()
+    path.write_bytes(packed.getbuffer())

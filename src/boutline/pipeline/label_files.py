@@ -7,6 +7,7 @@ from pathlib import Path
 
 from boutline.core.bouts import Label
 from boutline.core.choices import Choices
+from boutline.core.clock import LONGEST_S, TOO_LATE
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, behavior_key
 from boutline.core.labelling import gather
@@ -72,11 +73,25 @@ def read_labels(
     labels = relabel(
         clocks.from_first_frames(choose_scorers(labels, choices)), choices, clocks.home_of, problems
     )
+    _check_times(labels)
     if twice := scored_twice(labels):
         if not converting:
             raise InputError(twice)
         problems.note(twice)
     return labels
+
+
+def _check_times(labels: Sequence[Label]) -> None:
+    latest_s = (
+        row.file_starts_s + (row.start_s if row.end_s == inf else row.end_s) for row in labels
+    )
+    refuse_all(
+        [
+            f"{row.place}: {time_s:,.0f} s {TOO_LATE}."
+            for row, time_s in zip(labels, latest_s, strict=True)
+            if time_s > LONGEST_S
+        ]
+    )
 
 
 def files_among(paths: Sequence[Path]) -> list[Path]:

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from boutline.core import spans
 from boutline.core.bouts import Label, Record
+from boutline.core.clock import LONGEST_S
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.ethogram import OBSERVED, Behavior
 from boutline.core.labelling import merge_rows, subject_bouts
@@ -121,7 +122,7 @@ def _unknown() -> tuple[list[Extent], Spans]:
 
 def _scanned(recording: Recording) -> list[Extent]:
     lengths_s = [chapter.duration_s or 0 for chapter in recording.chapters]
-    ends_s = list(accumulate(lengths_s)) if all(lengths_s) else []
+    ends_s = list(accumulate(lengths_s)) if all(lengths_s) and sum(lengths_s) <= LONGEST_S else []
     return list(map(Extent, [0, *ends_s], ends_s))
 
 

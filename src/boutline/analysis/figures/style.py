@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from io import BytesIO
 
@@ -17,6 +18,8 @@ STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+# XML allows none of these, and matplotlib writes a name into an SVG as it is.
+NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]|\xef\xbf[\xbe\xbf]")
 
 
 def file_names(*stems: str) -> list[str]:
@@ -32,4 +35,5 @@ def as_files(
         figure = draw()
         for suffix in formats:
             figure.savefig(content := BytesIO(), format=suffix, bbox_inches="tight", dpi=110)
-            yield f"{stem}.{suffix}", content.getvalue()
+            drawn = content.getvalue()
+            yield f"{stem}.{suffix}", NOT_XML.sub(b"?", drawn) if suffix == "svg" else drawn

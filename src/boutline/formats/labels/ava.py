@@ -34,10 +34,16 @@ class KeyFrame:
     subject: str
 
 
+def _lists_in(folder: Path, *patterns: str) -> list[Path]:
+    """On a drive that is not its own, macOS keeps a binary ._NAME beside each file."""
+    found = (path for pattern in patterns for path in folder.glob(pattern))
+    return [path for path in found if not path.name.startswith(".") and path.is_file()]
+
+
 def _excluded(content: Content) -> set[tuple[str, float]]:
     return {
         (line[0].strip(), float(line[1]))
-        for path in content.path.parent.glob("*exclud*.csv")
+        for path in _lists_in(content.path.parent, "*exclud*.csv")
         for line in lines_of(Content(path).text, ",", str(path), strict=False)
         if len(line) == 2 and line[1].strip().isdigit()
     }
@@ -88,7 +94,7 @@ def read_ava(content: Content, choices: Choices) -> Reading:
 
 
 def _action_names(folder: Path) -> dict[str, str]:
-    paths = [*folder.glob("*.pbtxt"), *folder.glob("*action*.txt"), *folder.glob("*label*.txt")]
+    paths = _lists_in(folder, "*.pbtxt", "*action*.txt", "*label*.txt")
     names: dict[str, str] = {}
     for path in sorted(path for path in paths if path.stat().st_size < LARGEST_LIST_BYTES):
         text = Content(path).text
