@@ -5,7 +5,6 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
 
 from boutline.core.errors import InputError, refuse_all
@@ -36,10 +35,19 @@ def check_output(
 
 def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Location | None]) -> None:
     """Refuse to write over a file that is being read, by whichever link or spelling."""
-    sources = filter(os.path.exists, filter(None, inputs))
-    for output, source in product(filter(os.path.exists, outputs), sources):
-        if output.samefile(source):
+    read = {_identity(Path(source)) for source in inputs if source}
+    for output in outputs:
+        if (identity := _identity(output)) and identity in read:
             raise InputError(f"{output} is one of the inputs. Give another name with -o.")
+
+
+def _identity(path: Path) -> tuple[int, int | Path] | None:
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    # Some network drives number no files.
+    return stat.st_dev, stat.st_ino or path.resolve()
 
 
 def check_writable(path: Path) -> None:
@@ -58,7 +66,7 @@ def check_writable(path: Path) -> None:
     except OSError as error:
         raise InputError(
             f"Cannot write {path} ({error.strerror}). Check that its drive is connected and has "
-            "room, or give another place with -o."
+            "room, or give another place."
         ) from error
     finally:
         shutil.rmtree(trial, ignore_errors=True)
@@ -73,6 +81,6 @@ def locked(paths: Iterable[Path]) -> list[str]:
         except PermissionError:
             found.append(
                 f"{path} is read-only or open in another program, so it was left alone. Close it, "
-                "or give another name with -o."
+                "or give another place."
             )
     return found

@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.files import Location, checksum, naming, replacing
+from boutline.formats.content import MISSHAPEN
 from boutline.formats.locks import holding
 from boutline.formats.output_file import check_not_inputs, check_writable, locked
 
@@ -23,12 +24,20 @@ class OutputFolder:
     """Made before any slow work, so that a folder that cannot be used is refused at once.
 
     Files that `may_be_open` in another program, as a log is while it grows, do not stop the work.
+    With `made_from`, which names each file's source, the files are independent of each other, and
+    an earlier one stays unless it is written again.
     """
 
     def __init__(
-        self, path: Path, holds: str, names: Sequence[str], *, may_be_open: bool = False
+        self,
+        path: Path,
+        holds: str,
+        names: Sequence[str],
+        *,
+        may_be_open: bool = False,
+        made_from: Mapping[str, str] | None = None,
     ) -> None:
-        self.path, self.holds, self.names = path, holds, names
+        self.path, self.holds, self.names, self._made_from = path, holds, names, made_from or {}
         check_writable(path)
         refuse_all(self._obstacles() or ([] if may_be_open else self.locked()))
 
@@ -39,11 +48,11 @@ class OutputFolder:
     def _obstacles(self) -> list[str]:
         manifest = read_manifest(self.path)
         if manifest and manifest["holds"] != self.holds:
-            return [f"{self.path} holds {manifest['holds']}. Give another folder with -o."]
+            return [f"{self.path} holds {manifest['holds']}. Give another folder."]
         ours = {*manifest["files"].items(), *manifest["coming"].items()} if manifest else set()
         return [
             f"{path} was edited, or is not boutline's, and would be overwritten. "
-            "Move it, or give another folder with -o."
+            "Move it, or give another folder."
             for name in self.names
             if (path := self.path / name).exists() and (name, _digest(path)) not in ours
         ]
@@ -54,21 +63,24 @@ class OutputFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with holding(self.path / WRITING), naming(self.path), self._scratch() as scratch:
             yield scratch
-            files = {path.name: _digest(path) for path in sorted(scratch.iterdir())}
-            earlier = self._written()
-            others = {name: earlier[name] for name in earlier.keys() - set(self.names)}
+            # On a drive that is not its own, macOS adds a ._NAME, which moves with its file.
+            files = {path.name: _digest(path) for path in sorted(scratch.glob("[!.]*"))}
+            earlier, sources = self._written()
+            sources |= {name: self._made_from[name] for name in files if name in self._made_from}
+            stale = set(self.names) - set(files) - set(self._made_from)
+            kept = {name: digest for name, digest in earlier.items() if name not in stale}
             # During a long run, someone may have edited a file or opened it in a spreadsheet.
             obstacles = self._obstacles() or self.locked()
             target = self._new_folder("new") if obstacles else self.path
             # Killed among the moves, the folder must still know both its old and its new files.
-            self._describe(target, files=earlier, coming=files)
+            self._describe(target, files=earlier, coming=files, made_from=sources)
             for file in files:
                 # safetensors makes files that only their owner can read.
                 shutil.copymode(target / MANIFEST, scratch / file)
                 (scratch / file).replace(target / file)
-            for stale in set(self.names) - set(files):
-                (target / stale).unlink(missing_ok=True)
-            self._describe(target, files=others | files)
+            for name in stale:
+                (target / name).unlink(missing_ok=True)
+            self._describe(target, files=kept | files, made_from=sources)
             if obstacles:
                 raise InputError("\n".join([*obstacles, f"The new results are in {target}."]))
 
@@ -88,12 +100,14 @@ class OutputFolder:
         folder.mkdir()
         return folder
 
-    def _written(self) -> dict[str, str]:
-        manifest = read_manifest(self.path) or {"files": {}, "coming": {}}
+    def _written(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return each earlier file's checksum, and what it was made from where that was kept."""
+        manifest = read_manifest(self.path) or {"files": {}, "coming": {}, "made_from": {}}
         moved = {n: one for n, one in manifest["coming"].items() if one == _digest(self.path / n)}
-        return dict(manifest["files"]) | moved
+        return dict(manifest["files"]) | moved, manifest["made_from"]
 
-    def _describe(self, folder: Path, **listed: dict[str, str]) -> None:
+    def _describe(self, folder: Path, made_from: dict[str, str], **listed: dict[str, str]) -> None:
+        listed |= {"made_from": made_from} if made_from else {}
         about = {"format": RESULTS_FORMAT, "boutline": version("boutline"), "holds": self.holds}
         with replacing(folder / MANIFEST) as scratch:
             scratch.write_text(json.dumps(about | listed, indent=2), encoding="utf-8")
@@ -112,9 +126,9 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         values = json.loads(path.read_bytes())
         if values["format"] > RESULTS_FORMAT:
             raise InputError(f"{folder} was written by a newer boutline. Upgrade boutline.")
-        listed = {"files": dict(values["files"]), "coming": dict(values.get("coming", {}))}
-        return {"holds": values["holds"], **listed}
-    except (ValueError, TypeError, KeyError) as error:
+        listed = {key: dict(values.get(key, {})) for key in ("coming", "made_from")}
+        return {"holds": values["holds"], "files": dict(values["files"]), **listed}
+    except MISSHAPEN as error:
         raise InputError(f"{path} is damaged. Remove it, or use another folder.") from error
 
 

@@ -217,7 +217,8 @@ def _as_text(cell: object) -> object:
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write UTF-8 CSV in which no text can act as a formula. `read_table` undoes the marking.
 
-    A name that ends in .xlsx gets a workbook, and one in .tsv gets tabs.
+    Excel needs a byte-order mark to read accents. ASCII goes without, as some programs take the
+    mark for part of the first heading. A name that ends in .xlsx gets a workbook, and .tsv tabs.
     """
     if path.suffix.lower() == ".xlsx":
         write_xlsx(frame, path)
@@ -226,8 +227,9 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     safe = frame.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_as_text)
+    text = safe.round(6).to_csv(index=False, lineterminator="\n", sep=separator)
     with replacing(path) as scratch:
-        safe.round(6).to_csv(scratch, index=False, lineterminator="\n", sep=separator)
+        scratch.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
 def write_xlsx(frame: pd.DataFrame, path: Path) -> None:

@@ -1,10 +1,10 @@
 """`overlay`: the footage with each animal's box, name and behavior drawn on it."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,8 @@ from boutline.core.files import Labels, Location, as_paths
 from boutline.core.labelling import infer_behaviors, unify_spelling
 from boutline.core.recording import Recording, name_key, names_a_video
 from boutline.core.wording import counted
-from boutline.formats.output_folder import OutputFolder
+from boutline.formats.fingerprints import telling_mark
+from boutline.formats.output_folder import OutputFolder, read_manifest
 from boutline.pipeline.footage import Part, Problems, find_recordings, index_parts
 from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.naming import Names
@@ -32,6 +33,8 @@ from boutline.video.write import write_timed_video
 LEAST_SIDE, LONGEST_SIDE = 480, 960
 LONGEST_NAME = 100
 POINT_SHOWN_S = 0.5
+# In place of a mark, for a name that this call has already given out.
+TAKEN = "taken"
 
 # For each recording, the bouts of each subject.
 Captions = Mapping[str, Mapping[str, Bouts]]
@@ -81,14 +84,26 @@ def overlay(
 
 
 def overlay_folder(path: Path, recordings: Sequence[Recording]) -> OutputFolder:
-    """Check that the videos can be written there. They are named in the recordings' order."""
-    used, names = Counter[str](), []
-    for name in (Path(each.name) for each in recordings):
-        bare = name.with_suffix("") if names_a_video(name.name) else name
+    """Check that the videos can be written there. They are named in the recordings' order.
+
+    Cameras reuse names, so one that shows other footage is passed over for the next number.
+    """
+    manifest = read_manifest(path)
+    earlier = manifest["made_from"] if manifest else {}
+    shows = {name_key(name): mark for name, mark in earlier.items() if (path / name).exists()}
+    marks: dict[str, str] = {}
+    for recording in recordings:
+        title, mark = Path(recording.name), telling_mark(recording.chapters[0])
+        bare = title.with_suffix("") if names_a_video(title.name) else title
         stem = re.sub(r"[^\w-]+", "_", bare.as_posix()).strip("_")[-LONGEST_NAME:]
-        used[key := name_key(stem)] += 1
-        names.append(f"{stem}.overlay{used[key] if used[key] > 1 else ''}.mp4")
-    return OutputFolder(path, "overlay videos", names)
+        names = (
+            f"{stem or 'video'}.overlay{number if number > 1 else ''}.mp4" for number in count(1)
+        )
+        name = next(name for name in names if shows.get(name_key(name), mark) == mark)
+        marks[name], shows[name_key(name)] = mark, TAKEN
+    folder = OutputFolder(path, "overlay videos", list(marks), made_from=marks)
+    folder.check_not_inputs(chapter.path for each in recordings for chapter in each.chapters)
+    return folder
 
 
 def write_overlays(
