@@ -24,6 +24,7 @@ from boutline.formats.settings import read_recipe
 from boutline.models.backbone import Backbone
 from boutline.models.tokens import TIME_FIELDS, neighbors
 from boutline.pipeline import reading
+from boutline.pipeline.legs import scores_in
 from boutline.pipeline.watching import Watcher
 
 FEED = Ethogram((Behavior("feed"),), exclusive=False)
@@ -66,6 +67,49 @@ def assert_same(ours, theirs):
         assert np.allclose(a[numbers], b[numbers], atol=2e-3, equal_nan=True)
 
 
+@pytest.fixture
+def trusting(monkeypatch):
+    """One stretch of long.mp4 is checked, and it holds a single bout."""
+    monkeypatch.setattr("boutline.analysis.survey_fitting.BOUTS_TO_VOUCH", 0)
+
+
+def test_footage_with_too_few_bouts_to_check_a_survey_on_is_scored_in_full(study, tmp_path):
+    assert json.loads((study.folder / "model/model.json").read_text())["survey"]
+    assert predicted(study, tmp_path / "out")[1].computed.all()
+    assert "Every score was computed" in (tmp_path / "out/report.html").read_text()
+
+
+BRIEF = [("feed", start_s, start_s + 0.4) for start_s in np.arange(18.2, 118, 4.6)]
+
+
+@pytest.mark.usefixtures("trusting")
+@pytest.mark.parametrize("first", [[("feed", 5.2, 5.6)], []], ids=["checked", "come upon"])
+def test_bouts_briefer_than_any_labelled_one_are_found(study, tmp_path, first):
+    scenes.film(video := tmp_path / "brief.mp4", [*first, ("feed", 9, 12), *BRIEF], 120, 1)
+    bouts, _ = predicted(study, tmp_path / "default", video)
+    every_bout, _ = predicted(study, tmp_path / "dense", video, dense=True)
+    assert len(every_bout) > len(BRIEF)
+    assert_same([bouts.drop(columns="score")], [every_bout.drop(columns="score")])
+
+
+def test_short_files_check_a_survey_together_also_after_a_stop(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("boutline.analysis.survey_fitting.BOUTS_TO_VOUCH", 2)
+    bouts = [("feed", 2, 5), ("rest", 9, 12)]
+    scenes.film(first := tmp_path / "first.mp4", bouts, 15, 1)
+    (cards := tmp_path / "cards").mkdir()
+    for number in range(11):
+        (cards / f"{number:02}.mp4").write_bytes(first.read_bytes() + bytes(number))
+    found, scores = predicted(study, tmp_path / "out", cards)
+    assert found.behavior.value_counts().to_dict() == {"observed": 11, "feed": 11, "rest": 11}
+    in_full = scores.groupby("recording").computed.all()
+    assert in_full[in_full].index.tolist() == ["00.mp4", "10.mp4"]
+
+    lines = max((tmp_path / "out/parts").glob("*.lines"), key=lambda path: path.stat().st_size)
+    lines.write_bytes(b"".join(lines.read_bytes().splitlines(keepends=True)[:-6]))
+    assert_same((found, scores), predicted(study, tmp_path / "out", cards))
+
+
+@pytest.mark.usefixtures("trusting")
 def test_a_survey_finds_the_same_bouts_from_fewer_frames(study, tmp_path, monkeypatch):
     run, looked = Backbone.__call__, []
     monkeypatch.setattr(Backbone, "__call__", lambda b, x: looked.append(len(x)) or run(b, x))
@@ -74,18 +118,19 @@ def test_a_survey_finds_the_same_bouts_from_fewer_frames(study, tmp_path, monkey
     every_bout, every_score = predicted(study, tmp_path / "dense", dense=True)
 
     assert (len(bouts), sum(looked) - surveyed) == (len(LONG) + 1, 600)
-    assert surveyed < 300
+    assert surveyed < 400
     assert every_score.computed.all()
-    assert 0 < scores.computed.mean() < 0.4
+    assert 0 < scores.computed.mean() < 0.5
     assert scores.time_s.equals(every_score.time_s)
     assert_same(
         (bouts.drop(columns="score"), scores[scores.computed]),
         (every_bout.drop(columns="score"), every_score[scores.computed]),
     )
-    assert "held-out bouts" in (tmp_path / "surveyed/report.html").read_text()
+    assert "a survey gave the same bouts" in (tmp_path / "surveyed/report.html").read_text()
     assert "Every score was computed" in (tmp_path / "dense/report.html").read_text()
 
 
+@pytest.mark.usefixtures("trusting")
 @pytest.mark.parametrize("dense", [False, True])
 def test_neither_legs_nor_chapters_change_the_scores(study, tmp_path, dense):
     whole = predicted(study, tmp_path / "whole", dense=dense)
@@ -97,6 +142,7 @@ def test_neither_legs_nor_chapters_change_the_scores(study, tmp_path, dense):
     assert_same(one, many)
 
 
+@pytest.mark.usefixtures("trusting")
 def test_the_cache_changes_nothing(study, tmp_path):
     fresh = predicted(study, tmp_path / "fresh", "footage", cache=tmp_path / "empty")
     assert_same(fresh, predicted(study, tmp_path / "cached", "footage"))
@@ -145,7 +191,7 @@ def test_a_file_is_decoded_once_for_all_its_animals(study, recipe, tmp_path, mon
         quiet=True,
     ).model
     assert len(decoded) == 3 * 320
-    bouts, _ = predicted(study, tmp_path / "out", model=model, tracks=tracks)
+    bouts, _ = predicted(study, tmp_path / "out", model=model, tracks=tracks, dense=True)
     assert len(decoded) == 3 * 320 + 1200
     counts = bouts[bouts.behavior != "observed"].subject.value_counts()
     assert counts.to_dict() == {"a": len(LONG), "b": len(LONG), "c": len(LONG) - 1}
@@ -168,6 +214,7 @@ def test_fine_tuning_checks_its_survey_on_a_training_of_its_own(study, tuning_re
     assert_same([bouts.drop(columns="score")], [every_bout.drop(columns="score")])
 
 
+@pytest.mark.usefixtures("trusting")
 def test_estimates_are_known_for_what_they_are_in_a_table(study, tmp_path, command):
     given = study.folder / "model", study.folder / "long.mp4", "--scores-table", "--cores", 1
     for name, options in ("surveyed", ()), ("dense", ("--dense",)):
@@ -207,11 +254,10 @@ def test_a_stream_is_surveyed_as_the_whole_would_be(pieces, every_s, reach, smoo
     records["time_s"], records["span_s"] = starts_s + 0.5, starts_s[:, None] + [0, 1]
     records["number"], scorer = numbers.repeat(lengths), Averaging(reach)
     surveyor = Surveyor(Survey(every_s, 2), FEED, BoutRule((Cut(smoothing_s=smoothing_s),)), 1)
-    watcher = Watcher(SimpleNamespace(scorer=scorer, familiar=None), surveyor, (-np.inf, np.inf))
+    model = SimpleNamespace(scorer=scorer, familiar=None)
+    watcher = Watcher(model, surveyor, (-np.inf, np.inf), checking=False)
     watcher.add_records(SimpleNamespace(offset_s=0), records)
-    arrays = watcher.finish()
-    del arrays["distances"]
-    streamed = Scores(**arrays)
+    streamed = scores_in(watcher.finish())
 
     dense = scorer.score(records, np.arange(len(records)))
     grid = Grid(Scores(records["time_s"], dense, spans.merge(records["span_s"])))
@@ -237,11 +283,11 @@ def fitted(found, guessed=None, labelled=None, ethogram=FEED):
     return fitter.fit(scores(found), scores(found if guessed is None else guessed), [truth])
 
 
-def test_the_stride_is_under_the_shortest_bout_and_shrinks_until_nothing_is_lost():
+def test_the_stride_is_under_half_the_shortest_bout_and_shrinks_until_nothing_is_lost():
     long = [(start, start + 4) for start in range(20, 280, 40)]
     assert fitted(long) == Survey(1.8, 2.0, checked=7)
-    assert fitted([*long, (10, 11)]).every_s == 0.6
-    assert fitted([*long, (24.8, 30)]).every_s == 0.4
+    assert fitted([*long, (10, 11)]).every_s == 0.4
+    assert fitted([*long, (25.4, 30)]).every_s == 0.6
     assert fitted([*long, (10, 10.8)], labelled=long).every_s == 0.8
     assert fitted([*long, (10, 10.2)], labelled=long) is None
 
@@ -251,6 +297,18 @@ def test_every_score_is_computed_if_guesses_miss_bouts_or_nothing_shows_that_the
     assert fitted(long, guessed=long[1:]) is None
     assert fitted(long[:2]) is None
     assert fitted([(0, 300)]) is None
+
+
+def test_a_bout_that_fills_its_clip_or_is_all_there_is_shows_no_more_than_its_own_length():
+    def step(*clips):
+        truths = [Bouts(spans.as_spans([0, s]), {"feed": spans.as_spans(on)}) for s, on in clips]
+        return SurveyFitter(FEED, PLAIN, read_recipe("quick"), reach=3).longest_step(truths)
+
+    whole = [(60, [(20, 30)])] * 3
+    assert step((0.64, [(0, 0.64)]), (0.64, [])) == 1
+    assert step(*whole, (0.64, [(0, 0.64)])) == 1
+    assert step((60, [(0, 1)]), (60, [(58, 60)])) == 2
+    assert step(*whole, (60, [(0, 0.1)])) == 9
 
 
 def test_a_point_event_is_surveyed_within_its_tolerance():

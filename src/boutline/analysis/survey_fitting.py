@@ -1,7 +1,7 @@
 """Choosing the survey that looks least and still finds the same bouts as computing every score."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from boutline.core.ethogram import Ethogram
 from boutline.core.recipe import Recipe
 from boutline.core.rule import BoutRule
 from boutline.core.scores import Scores
-from boutline.core.spans import Flags, Spans
+from boutline.core.spans import Flags, Floats, Ints, Spans
 from boutline.core.survey import Survey
 
 # Beyond this, decoding takes all the time anyway.
@@ -25,13 +25,15 @@ LONGEST_S = 2.0
 # New footage has shorter bouts and worse guesses than the few that were labelled. So the stride
 # stays under this share of the shortest. The doubt is two steps more than was needed to pass, or
 # the usual one if that costs next to nothing.
-OF_THE_SHORTEST = 0.75
+OF_THE_SHORTEST = 0.5
 DOUBTS = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 USUAL_DOUBT, NEXT_TO_NOTHING = 2.0, 1.05
 SHORTER = 0.7
 PHASES = 4
 SAME_EDGE_S = 1 / 30
 LEAST_BOUTS = 3
+# The footage that is predicted must show this many of each behavior before any of it is skipped.
+BOUTS_TO_VOUCH = 10
 MOST_LOOKED = 0.9
 
 
@@ -55,7 +57,8 @@ class SurveyFitter:
                 limits_s.append(cut.least_s - 2 * cut.grow_s - self.recipe.frames.stride_s / 2)
             elif not truths:
                 return 1
-            limits_s += [OF_THE_SHORTEST * _shortest_s(truth, behavior.name) for truth in truths]
+            if truths:
+                limits_s.append(OF_THE_SHORTEST * _shortest_s(truths, behavior.name))
         return math.ceil(min(limits_s) / self.recipe.frames.stride_s - 1e-6) - 1
 
     def unchecked(self, truths: Sequence[Bouts] = ()) -> Survey | None:
@@ -68,21 +71,56 @@ class SurveyFitter:
     ) -> Survey | None:
         """Return the cheapest that passes on held-out scores, or None if all must be computed."""
         trial = _Trial(self, laid_out(held_out)[0], laid_out(guesses)[0])
-        step, passed = self.longest_step(truths), list[Survey]()
+        limit, passed = self.longest_step(truths), list[Survey]()
         if trial.bouts < LEAST_BOUTS:
-            if self.reach:
-                return None
-            step = min(step, self._by_rule_alone())
-        while step > 1:
+            limit = min(limit, self._without_proof())
+        for step in _shortening(limit):
             tried = [self._survey(step, doubt, trial.bouts) for doubt in DOUBTS]
             least = next((at for at, one in enumerate(tried) if trial.passes(one)), len(tried))
             if spare := tried[least + 2 :]:
                 most = NEXT_TO_NOTHING * trial.looked(spare[0])
                 cheap = [s for s in spare if s.doubt <= USUAL_DOUBT and trial.looked(s) <= most]
                 passed += filter(trial.passes, cheap[-1:] or spare[:1])
-            step = min(step - 1, math.ceil(step * SHORTER))
         best = min(passed, key=trial.looked, default=None)
         return best if best and trial.looked(best) < MOST_LOOKED else None
+
+    def check(
+        self, survey: Survey, dense: Sequence[Scores], guesses: Sequence[Scores]
+    ) -> Survey | None:
+        """Return it, or a closer one, that passes on stretches of the footage being predicted.
+
+        Stretches with few bouts prove nothing, so then only the bout rule can allow a survey.
+        """
+        trial = _Trial(self, laid_out(dense)[0], laid_out(guesses)[0])
+        found = trial.found
+        fewest = min(_edged(bouts, found.observed) for bouts in found.by_behavior.values())
+        limit = self.longest_step([found]) if fewest >= BOUTS_TO_VOUCH else self._without_proof()
+        for step in _shortening(min(limit, self._step_of(survey))):
+            if trial.passes(closer := self._survey(step, survey.doubt, trial.bouts)):
+                return closer if trial.looked(closer) < MOST_LOOKED else None
+        return None
+
+    def may_have_missed(self, survey: Survey, surveyed: Scores) -> bool:
+        """Whether it came upon a bout or pause briefer than its stride, which takes luck."""
+        if self._step_of(survey) <= self._without_proof():
+            return False
+        found = cut_bouts(surveyed, self.ethogram, self.rule)
+        states = (behavior.name for behavior in self.ethogram.behaviors if behavior.kind == "state")
+        return any(
+            (lengths_s[edges == 2] < survey.every_s).any()
+            for lengths_s, edges in (_bouts_and_pauses(found, name) for name in states)
+        )
+
+    def surveyor(self, survey: Survey) -> Surveyor:
+        """Return what carries it out."""
+        return Surveyor(survey, self.ethogram, self.rule, self.recipe.frames.stride_s)
+
+    def _step_of(self, survey: Survey) -> int:
+        return round(survey.every_s / self.recipe.frames.stride_s)
+
+    def _without_proof(self) -> int:
+        """A guess that is not the score itself can miss a bout of any length."""
+        return 1 if self.reach else self._by_rule_alone()
 
     def _by_rule_alone(self) -> int:
         pause_s = min(2 * cut.grow_s + cut.gap_s for cut in self.rule.cuts)
@@ -95,8 +133,8 @@ class SurveyFitter:
 class _Trial:
     def __init__(self, fitter: SurveyFitter, dense: Scores, guesses: Scores) -> None:
         self._fitter, self._dense, self._guesses = fitter, dense, guesses.values
-        self._grid, self._found = Grid(dense), cut_bouts(dense, fitter.ethogram, fitter.rule)
-        self.bouts = edged_bouts(self._found)
+        self._grid, self.found = Grid(dense), cut_bouts(dense, fitter.ethogram, fitter.rule)
+        self.bouts = edged_bouts(self.found)
 
     def passes(self, survey: Survey) -> bool:
         """Whether the bouts are the same, wherever in a period the stops fall."""
@@ -107,15 +145,11 @@ class _Trial:
         """Return the share of the frames that go through the network."""
         around = np.ones(2 * self._fitter.reach + 1, bool)
         looked = binary_dilation(self._thinned(survey, 0).exact, around)
-        looked[self._surveyor(survey).stops(self._grid)] = True
+        looked[self._fitter.surveyor(survey).stops(self._grid)] = True
         return float(looked.mean())
 
-    def _surveyor(self, survey: Survey) -> Surveyor:
-        fitter = self._fitter
-        return Surveyor(survey, fitter.ethogram, fitter.rule, fitter.recipe.frames.stride_s)
-
     def _thinned(self, survey: Survey, phase_s: float) -> Scores:
-        surveyor, grid = self._surveyor(survey), self._grid
+        surveyor, grid = self._fitter.surveyor(survey), self._grid
         stops = surveyor.stops(grid, phase_s)
         computed = surveyor.close_up(grid, stops, self._guesses[stops])
         guessed = estimates(grid, stops, self._guesses[stops])
@@ -127,14 +161,23 @@ class _Trial:
         return all(
             own.shape == found.of(name).shape
             and np.abs(own - found.of(name)).max(initial=0) <= SAME_EDGE_S
-            for name, own in self._found.by_behavior.items()
+            for name, own in self.found.by_behavior.items()
         )
+
+
+def _shortening(step: int) -> Iterator[int]:
+    while step > 1:
+        yield step
+        step = min(step - 1, math.ceil(step * SHORTER))
 
 
 def edged_bouts(bouts: Bouts) -> int:
     """Count those with an edge that a survey could miss, which one that fills its clip has not."""
-    every = np.concatenate([spans.as_spans(), *bouts.by_behavior.values()])
-    return int(_inside(every, bouts.observed).any(axis=1).sum())
+    return sum(_edged(of_one, bouts.observed) for of_one in bouts.by_behavior.values())
+
+
+def _edged(bouts: Spans, observed: Spans) -> int:
+    return int(_inside(bouts, observed).any(axis=1).sum())
 
 
 def _inside(edges_s: Spans, observed: Spans) -> Flags:
@@ -143,9 +186,19 @@ def _inside(edges_s: Spans, observed: Spans) -> Flags:
     return spans.contains(inner[inner[:, 0] < inner[:, 1]], edges_s.ravel()).reshape(-1, 2)
 
 
-def _shortest_s(truth: Bouts, name: str) -> float:
-    """A bout or pause that the edge of the watched time cut short does not count."""
-    bouts = spans.merge(truth.of(name))
-    both = np.concatenate([bouts, spans.subtract(truth.observed, bouts)])
-    whole = both[_inside(both, truth.observed).all(axis=1)]
-    return float(np.diff(whole).min(initial=np.inf))
+def _bouts_and_pauses(bouts: Bouts, name: str) -> tuple[Floats, Ints]:
+    """Return how long each was seen, and how many of its two edges were."""
+    on = spans.merge(bouts.of(name))
+    both = np.concatenate([on, spans.subtract(bouts.observed, on)])
+    return both[:, 1] - both[:, 0], _inside(both, bouts.observed).sum(axis=1)
+
+
+def _shortest_s(truths: Sequence[Bouts], name: str) -> float:
+    """A bout or pause that fills its clip shows only that it lasts as long as the clip.
+
+    One that is cut at one end can be any sliver, so it counts only where few were seen whole.
+    """
+    measured = [_bouts_and_pauses(truth, name) for truth in truths]
+    lengths_s, edges = map(np.concatenate, zip(*measured, strict=True))
+    whole = sum(_inside(truth.of(name), truth.observed).all(axis=1).sum() for truth in truths)
+    return float((lengths_s[edges != 1] if whole >= LEAST_BOUTS else lengths_s).min(initial=np.inf))

@@ -1,8 +1,7 @@
 """How much of the footage a model must look at."""
 
+import math
 from dataclasses import dataclass
-
-from boutline.core.wording import counted, length
 
 
 @dataclass(frozen=True)
@@ -10,7 +9,7 @@ class Survey:
     """Look at one sample in `every_s`, and at all of them only around edges and doubts.
 
     A sample is in doubt if its score is within `doubt` of changing the answer, in log odds.
-    `checked` counts the held-out bouts on which this was found to change nothing.
+    `checked` counts the bouts on which this was found to change nothing.
     """
 
     every_s: float
@@ -18,16 +17,12 @@ class Survey:
     checked: int = 0
 
 
-def describe_survey(survey: Survey | None, computed: float) -> str:
+def describe_survey(computed: float) -> str:
     """Say it for a report, given the share of the scores that were computed."""
-    if survey is None:
+    if computed == 1:
         return "Every score was computed."
-    evidence = (
-        f"In training, that gave the same {counted(survey.checked, 'held-out bout')} as all did."
-        if survey.checked
-        else "The stride follows from the bout rule, and was not checked on held-out footage."
-    )
     return (
-        f"A frame was looked at every {length(survey.every_s)}. Scores were computed around every "
-        f"edge and doubt ({computed:.0%} of them), and estimated elsewhere. {evidence}"
+        "A tenth of this footage was scored in full, and a survey gave the same bouts there. In "
+        "the rest, scores were computed around every edge and doubt that the survey found, and "
+        f"estimated elsewhere. In all, {math.floor(100 * computed)}% of them were computed."
     )

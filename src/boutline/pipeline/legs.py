@@ -1,15 +1,17 @@
 """Scoring one leg of a recording from end to end."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from boutline.analysis.survey_fitting import SurveyFitter
 from boutline.analysis.surveying import Surveyor
 from boutline.core import spans
 from boutline.core.machine import Machine
+from boutline.core.scores import Scores
 from boutline.core.spans import Floats, Spans
 from boutline.models.cache import TokenCache, has_block, read_block
 from boutline.models.cores import check_in
@@ -17,7 +19,7 @@ from boutline.models.encoder import TOKEN_VERSION, Stills
 from boutline.models.model import Model
 from boutline.pipeline.footage import Part
 from boutline.pipeline.reading import Block, blocks_of, read_blocks
-from boutline.pipeline.saved import Piece
+from boutline.pipeline.saved import Arrays, Piece
 from boutline.pipeline.subjects import Subjects
 from boutline.pipeline.sweep import Advance, Course
 from boutline.pipeline.watching import Watcher
@@ -30,19 +32,34 @@ SAMPLES_IN_A_LEG = 3000
 
 
 class LegReader:
-    """Applies a model. With `dense` it decodes every frame, and computes every score."""
+    """Applies a model. With `dense` it decodes every frame, and computes every score.
 
-    doing = "Predicting"
+    A model's survey is not used until `check` has been given some pieces that were scored in full.
+    """
 
     def __init__(self, model: Model, machine: Machine, dense: bool) -> None:
         card, self._scorer, self._encoder = model.card, model.scorer, model.scorer.encoder
         self._cache, self._dense, self.at_once = TokenCache(machine), dense, machine.threads
-        self._model, self._surveyor = model, None
+        self._model, self.checking = model, bool(card.survey) and not dense
+        self._fitter = SurveyFitter(card.ethogram, card.rule, card.recipe, model.scorer.reach)
+        self._surveyor: Surveyor | None = None
+        self.runs_on = model.scorer.engine.runs_on
         # Not the precision that "auto" comes to, since a cluster's computers differ in that.
         self.made_from: object = model.fingerprint, TOKEN_VERSION, dense, machine.precision
-        if card.survey and not dense:
-            stride_s = card.recipe.frames.stride_s
-            self._surveyor = Surveyor(card.survey, card.ethogram, card.rule, stride_s)
+
+    @property
+    def doing(self) -> str:
+        """Name the task at hand."""
+        return "Predicting a tenth in full" if self.checking else "Predicting"
+
+    def check(self, pieces: Iterable[Piece]) -> None:
+        """Choose the survey for the rest of the footage."""
+        self.checking, survey = False, self._model.card.survey
+        full = [one for piece in pieces for one in piece.arrays.values() if len(one["guesses"])]
+        dense = [scores_in(arrays) for arrays in full]
+        guesses = [replace(scores_in(arrays), values=arrays["guesses"]) for arrays in full]
+        if survey and full and (passed := self._fitter.check(survey, dense, guesses)):
+            self._surveyor = self._fitter.surveyor(passed)
 
     def forecast_s(self, seconds: float, frames_per_s: float) -> float:
         """Say how long some footage will take without the cache, if that may be long."""
@@ -69,7 +86,13 @@ class LegReader:
                 for at, (part, blocks) in enumerate(zip(parts, chapters, strict=True))
                 if at not in without
             }
-            return self._read(subjects, own_s, near, advance)
+            piece = self._read(subjects, own_s, near, surveyor, advance)
+            if surveyor and any(
+                self._fitter.may_have_missed(surveyor.survey, scores_in(arrays))
+                for arrays in piece.arrays.values()
+            ):
+                return self._read(subjects, own_s, near, None, lambda share: None)
+            return piece
 
         return Course(least_s, SAMPLES_IN_A_LEG * encoder.stride_in(parts[0].index), read)
 
@@ -78,6 +101,7 @@ class LegReader:
         subjects: Subjects,
         own_s: Sequence[float],
         chapters: dict[int, dict[Block, str]],
+        surveyor: Surveyor | None,
         advance: Advance,
     ) -> Piece:
         """Decode a leg once, for all its subjects."""
@@ -85,7 +109,7 @@ class LegReader:
         for blocks in chapters.values():
             for block, subject in blocks.items():
                 left[subject].append(block)
-        watchers = {s: Watcher(self._model, self._surveyor, (own_s[0], own_s[1])) for s in left}
+        watchers = {s: Watcher(self._model, surveyor, own_s, checking=self.checking) for s in left}
         share = 1 / max(sum(map(len, chapters.values())), 1)
         for chapter, blocks in chapters.items():
             parts = {subject: subjects[subject][chapter] for subject in blocks.values()}
@@ -142,6 +166,12 @@ class LegReader:
                 watcher.add(part, sample)
             else:
                 clips[block].append(sample)
+
+
+def scores_in(arrays: Arrays) -> Scores:
+    """Return the scores among what a watcher gave, for one leg or for several."""
+    observed = spans.merge(arrays["observed"])
+    return Scores(arrays["times_s"], arrays["values"], observed, arrays["computed"])
 
 
 def _within(blocks: dict[Block, str], span_s: Floats, *, whole: bool) -> dict[Block, str]:

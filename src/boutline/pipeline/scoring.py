@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boutline.core import spans
 from boutline.core.machine import Machine
 from boutline.core.recording import Recording
 from boutline.core.scores import Scores
 from boutline.core.tracks import Key
 from boutline.models.model import Model
 from boutline.pipeline.footage import Problems
-from boutline.pipeline.legs import LegReader
+from boutline.pipeline.legs import LegReader, scores_in
 from boutline.pipeline.saved import KnownFiles
 from boutline.pipeline.subjects import Tracks
 from boutline.pipeline.sweep import Sweep
@@ -42,14 +41,15 @@ def score_footage(
 
     The cache is read but not written: a season of footage would only push the labelled part out.
     """
-    sweep = Sweep(recordings, tracks, LegReader(model, machine, dense), known, problems)
-    sweep.run(machine)
+    reader = LegReader(model, machine, dense)
+    sweep = Sweep(recordings, tracks, reader, known, problems)
+    sweep.run(machine, reader.check if reader.checking else None)
     scored = {}
     for swept in () if machine.shard else sweep.results():
         for subject, arrays in swept.arrays.items():
-            far, observed = arrays.pop("distances"), spans.merge(arrays.pop("observed"))
+            far = arrays["distances"]
             scored[swept.name, subject] = Scored(
-                Scores(observed=observed, **arrays),
+                scores_in(arrays),
                 swept.outline.duration_s,
                 swept.outline.fingerprints[subject],
                 bool(model.familiar and len(far) and np.median(far) > model.familiar.limit),

@@ -1,10 +1,11 @@
 """Going through footage in legs, of which each is saved when it is done."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +26,8 @@ from boutline.video.health import NO_FRAME
 
 Advance = Callable[[float], None]
 
+STRETCH_S = 15.0
+
 
 @dataclass(frozen=True)
 class Course:
@@ -39,9 +42,13 @@ class Course:
 class Reader(Protocol):
     """What is done to footage. `at_once` is how many legs it can take at a time."""
 
-    doing: str
     made_from: object
+    runs_on: str
     at_once: int
+
+    @property
+    def doing(self) -> str:
+        """Name the task at hand."""
 
     def course(self, subjects: Subjects) -> Course:
         """Get ready for one recording."""
@@ -92,11 +99,25 @@ class Sweep:
         self._known, self._saved, self._problems = known, Saved(known, reader.made_from), problems
         self._unsaved: dict[str, tuple[Outline, list[Piece]]] = {}
 
-    def run(self, machine: Machine) -> None:
-        """Do what is missing."""
-        every, known, progress = self._recordings, self._known, self._problems.progress
-        lengths_s = [sum(known.claims(c.path).duration_s for c in each.chapters) for each in every]
+    def run(self, machine: Machine, check: Callable[[Iterable[Piece]], None] | None = None) -> None:
+        """Do what is missing. `check` is given what is saved once a tenth of the time is done."""
+        every = self._recordings
+        claims = ((self._known.claims(chapter.path) for chapter in r.chapters) for r in every)
+        lengths_s = [sum(claim.duration_s for claim in chapters) for chapters in claims]
         share = machine.share.share_of(lengths_s)
+        left = {at: wanted for at, wanted in share.items() if not self._stored(every[at])[0]}
+        if earlier := len(share) - len(left):
+            finished = f"{earlier:,} of {counted(len(share), 'recording')} finished earlier."
+            self._problems.progress.say(finished)
+        if left:
+            self._problems.progress.say(f"The network runs on {self._reader.runs_on}.")
+        if check and left:
+            self._do(_a_tenth(share, lengths_s), lengths_s, machine)
+            check(piece for at in share for piece in self._stored(every[at])[1])
+        self._do(left, lengths_s, machine)
+
+    def _do(self, share: dict[int, Spans], lengths_s: Sequence[float], machine: Machine) -> None:
+        every, known, progress = self._recordings, self._known, self._problems.progress
         left, work, forecast_s = {}, {}, 0.0
         for at, wanted in share.items():
             outline, pieces = self._stored(every[at])
@@ -107,8 +128,6 @@ class Sweep:
                 left[at], work[at] = spans.total(missing), max(seconds * part, 0.1)
                 rate = known.claims(every[at].chapters[0].path).rate
                 forecast_s += self._reader.forecast_s(seconds * part, rate)
-        if earlier := len(share) - len(left):
-            progress.say(f"{earlier:,} of {counted(len(share), 'recording')} finished earlier.")
         progress.forecast(self._reader.doing, forecast_s)
 
         def legs() -> Iterator[_Leg]:
@@ -207,6 +226,23 @@ class Sweep:
             self._unsaved[job.recording.name] = outline, pieces
         else:
             self._saved.keep(job.key, outline)
+
+
+def _a_tenth(share: dict[int, Spans], lengths_s: Sequence[float]) -> dict[int, Spans]:
+    """Take every tenth stretch of the footage, laid end to end."""
+
+    def stretches() -> Iterator[tuple[int, tuple[float, float]]]:
+        for at, wanted in share.items():
+            for first_s, last_s in wanted.tolist():
+                length_s = min(last_s, lengths_s[at]) - first_s
+                count = max(int(length_s / STRETCH_S), 1)
+                starts_s = [first_s + length_s * number / count for number in range(count)]
+                yield from ((at, stretch) for stretch in pairwise([*starts_s, last_s]))
+
+    taken = defaultdict(list)
+    for at, stretch in islice(stretches(), 0, None, 10):
+        taken[at].append(stretch)
+    return {at: spans.as_spans(stretches) for at, stretches in taken.items()}
 
 
 def _up_to(end_s: float) -> Spans:

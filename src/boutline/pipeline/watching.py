@@ -1,6 +1,7 @@
 """Turning one subject's samples into scores as they are decoded, looking only where it matters."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,10 +37,16 @@ class _Look:
 
 
 class Watcher:
-    """Scores the samples that start in `own_s`. Those around them are only context."""
+    """Scores the samples that start in `own_s`. Those around them are only context.
 
-    def __init__(self, model: Model, surveyor: Surveyor | None, own_s: tuple[float, float]) -> None:
+    When `checking`, it also keeps what a survey would have guessed at each.
+    """
+
+    def __init__(
+        self, model: Model, surveyor: Surveyor | None, own_s: Sequence[float], *, checking: bool
+    ) -> None:
         self._scorer, self._surveyor, self._own_s = model.scorer, surveyor, own_s
+        self._checking, self._guessed = checking, [np.zeros((0, model.scorer.behaviors), "f4")]
         self._familiar, self._distances = model.familiar, list[float]()
         self._looks: list[_Look] = []
         self._waiting: deque[_Look] = deque()
@@ -66,13 +73,14 @@ class Watcher:
             self._convert(self._waiting.popleft())
 
     def finish(self) -> Arrays:
-        """Return the fields of the scores, if there are any, and how far some frames are from the
-        model's training footage."""
+        """Return the fields of the scores, if there are any, the `guesses` of a check, and the
+        `distances` of some frames from the model's training footage."""
         if self._looks:
             self._work(last=True)
         if not self._scored:
             return {}
-        return vars(joined(self._scored)) | {"distances": np.array(self._distances)}
+        more = {"guesses": np.concatenate(self._guessed), "distances": np.array(self._distances)}
+        return vars(joined(self._scored)) | more
 
     def _append(self, look: _Look) -> None:
         self._looks.append(look)
@@ -110,6 +118,8 @@ class Watcher:
             self._compute(rows[computed[rows]], neighbors(spans_s, reach), values)
             seen = spans.merge(spans_s[rows])
             self._scored.append(Scores(times_s[rows], values[rows], seen, computed[rows]))
+            if self._checking:
+                self._guessed.append(self._guesses(rows))
             looked = [row for row in rows.tolist() if self._looks[row].record is not None]
             if self._familiar and looked:
                 looks = self._scorer.appearance(self._records(looked[:: len(looked) // 3 + 1]))
