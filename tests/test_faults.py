@@ -265,7 +265,7 @@ boutline.predict("out", footage, "again", quiet=True)
 boutline.review("out", update=True, quiet=True)
 boutline.summarize("out", "summary", quiet=True)
 offline = len(reached)
-for backbone in "out/mistyped", "lab/absent":
+for backbone in "out/mistyped", "nowhere/mistyped", "hf:lab/absent":
     try:
         boutline.train(footage, labels, "model", recipe=recipe, backbone=backbone, quiet=True)
     except boutline.InputError as error:
@@ -277,6 +277,7 @@ print(json.dumps([offline, len(reached)]))
 def test_the_network_is_used_only_to_fetch_a_missing_model(done, backbone, recipe, tmp_path):
     stored, revision = tmp_path / "hub/models--lab--tiny", "a" * 40
     shutil.copytree(backbone, stored / "snapshots" / revision)
+    (stored / "snapshots" / revision / "preprocessor_config.json").write_text("{}")
     (stored / "refs").mkdir()
     (stored / "refs/main").write_text(revision)
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:

@@ -4,7 +4,8 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,22 @@ from urllib.request import urlretrieve
 from boutline.core.errors import InputError
 from boutline.core.files import checksum, replacing
 
-FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
+FILES = CONFIG, PREPROCESSOR, TENSORS = (
+    "config.json",
+    "preprocessor_config.json",
+    "model*.safetensors*",
+)
 # The kind of model that is one file, not a folder.
 CHECKPOINT = "V-JEPA 1 checkpoint"
 CHECKPOINT_FILE = "checkpoint.pth"
 ADAPTATION_CARD, ADAPTATION_FORMAT = "adaptation.json", 1
-HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+# How a zip archive and a pickle begin, which is what PyTorch saves.
+CHECKPOINT_STARTS = (b"PK", b"\x80")
+HUB_NAME = re.compile(r"(?P<marked>hf:/*)?(?P<name>\w[\w.-]*/\w[\w.-]*)")
+# Any other a/b may be a mistyped folder, so it goes to the hub only if it is marked with "hf:".
+WELL_KNOWN = re.compile(
+    r"facebook/(dinov2|vjepa2|detr)-|google/vit-|microsoft/resnet-|IDEA-Research/grounding-dino-"
+)
 
 
 @dataclass(frozen=True)
@@ -62,11 +73,13 @@ def find_weights(
         return Weights(source, file, {"model_type": CHECKPOINT}, {}, seen)
     if folder.is_dir():
         name, revision = str(folder.resolve()), None
-    elif HUB_NAME.fullmatch(name):
-        folder = _from_hub(name, revision, also, option)
+    elif on_hub := hub_name(name, revision):
+        folder = _from_hub(name := on_hub, revision, also, option)
         revision = folder.name
     else:
-        raise InputError(f"{name}: there is no such folder or file. Give its place with {option}.")
+        raise InputError(
+            f"{name}: there is no such folder or file. Give its place with {option}.{if_hub(name)}"
+        )
     if not _is_whole(folder) and (folder / "log.csv").is_file():
         raise InputError(f"{name} is an unfinished adaptation. Give `adapt` again to finish it.")
     if not _is_whole(folder):
@@ -75,13 +88,50 @@ def find_weights(
             "One with only .bin weights can be converted by loading it there and calling "
             "save_pretrained."
         )
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in FILES for path in folder.glob(pattern)):
-        digest.update(bytes.fromhex(checksum(path)))
-    config, preprocessor = (_read_json(folder / file) for file in FILES[:2])
-    return Weights(
-        Source(name, revision, digest.hexdigest()), folder, config, preprocessor, _seen(folder)
+    config, preprocessor = (_read_json(folder / file) for file in (CONFIG, PREPROCESSOR))
+    source = Source(name, revision, _fingerprint(folder, FILES))
+    return Weights(source, folder, config, preprocessor, _seen(folder))
+
+
+def as_trained_on(weights: Weights, source: Source) -> Weights | None:
+    """Return them as they were when a model was trained, or None if they are other weights.
+
+    A model that was trained on a copy without the preprocessor's file must do without it still.
+    """
+    if weights.source.fingerprint == source.fingerprint:
+        return weights
+    if (
+        weights.preprocessor
+        and _fingerprint(weights.folder, (CONFIG, TENSORS)) == source.fingerprint
+    ):
+        return replace(weights, source=source, preprocessor={})
+    return None
+
+
+def hub_name(name: str, revision: str | None = None) -> str | None:
+    """Return the name to ask the hub for, or None if this may be one of the user's paths."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if not (match := HUB_NAME.fullmatch(name.replace("\\", "/"))):
+        return None
+    bare = match["name"]
+    with suppress(ValueError):
+        known = revision or WELL_KNOWN.match(bare)
+        if match["marked"] or known or isinstance(try_to_load_from_cache(bare, CONFIG), str):
+            return bare
+    return None
+
+
+def if_hub(name: str) -> str:
+    """Return advice to add where a missing path could have been meant as a name."""
+    return f" For a model on the Hugging Face hub, write hf:{name}." * bool(
+        HUB_NAME.fullmatch(name)
     )
+
+
+def _fingerprint(folder: Path, patterns: Sequence[str]) -> str:
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    return hashlib.sha256(b"".join(bytes.fromhex(checksum(path)) for path in paths)).hexdigest()
 
 
 def _seen(folder: Path) -> frozenset[str]:
@@ -92,13 +142,13 @@ def _seen(folder: Path) -> frozenset[str]:
 
 
 def _is_whole(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+    return (folder / CONFIG).is_file() and any(folder.glob("model*.safetensors"))
 
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Download the backbone again.") from error
 
 
@@ -107,11 +157,13 @@ def _download(address: str) -> Path:
 
     name = hashlib.sha256(address.encode()).hexdigest()[:32]
     path = Path(hub.get_dir(), "checkpoints", f"boutline-{name}.pth")
-    if not path.is_file():
+    if not path.is_file() or not _is_checkpoint(path):
         try:
             with replacing(path) as scratch:
                 # Unlike a plain copy of the stream, this notices a download that was cut short.
                 urlretrieve(address, scratch)
+                if not _is_checkpoint(scratch):
+                    raise ValueError("the reply is no checkpoint, and may be a page to sign in on")
         except (OSError, HTTPException, ValueError) as error:
             raise InputError(
                 f"{address} could not be downloaded ({error}). Check the address and the "
@@ -120,23 +172,38 @@ def _download(address: str) -> Path:
     return path
 
 
+def _is_checkpoint(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2).startswith(CHECKPOINT_STARTS)
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    """Another program may have fetched the weights alone, without what says how to scale pixels."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, CONFIG, revision=revision)
+    if not isinstance(config, str) or not _is_whole(folder := Path(config).parent):
+        return None
+    # The cache also remembers a file that the hub does not have. V-JEPA has none of this name.
+    settled = try_to_load_from_cache(name, PREPROCESSOR, revision=revision) is not None
+    return folder if settled or _read_json(Path(config)).get("model_type") == "vjepa2" else None
+
+
 def _from_hub(name: str, revision: str | None, also: Sequence[str], option: str) -> Path:
-    from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
+    from huggingface_hub import constants, errors, hf_hub_download, snapshot_download
 
     # A copy on disk is used without asking the network, so all works in the field.
-    config = try_to_load_from_cache(name, "config.json", revision=revision)
-    if isinstance(config, str) and _is_whole(Path(config).parent):
-        return Path(config).parent
-    if Path(name).parent.exists():
-        # A mistyped path must not be sent to the hub as a name.
-        raise InputError(f"{name}: there is no such folder or file. Give its place with {option}.")
+    if folder := _cached(name, revision):
+        return folder
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=[*FILES, ADAPTATION_CARD, *also]
-            )
-        )
+        patterns = [*FILES, ADAPTATION_CARD, *also]
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+        if not _cached(name, revision):
+            # Offline, a part of a snapshot comes back as if it were whole, but this call fails.
+            with suppress(errors.RemoteEntryNotFoundError):
+                hf_hub_download(name, PREPROCESSOR, revision=folder.name)
+        return folder
     except Exception as error:
         # The hub's errors share no base class, and which HTTP library raises them has changed.
         raise InputError(

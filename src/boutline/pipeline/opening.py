@@ -26,7 +26,7 @@ from boutline.models.model import (
     load_model,
     read_card,
 )
-from boutline.models.weights import HUB_NAME, find_weights
+from boutline.models.weights import CONFIG, find_weights, hub_name, if_hub
 
 
 def open_model(
@@ -51,12 +51,10 @@ def open_model(
                 "Give --tracks; `boutline track` makes them."
             )
         return load_model(folder, machine, str(backbone) if backbone else None)
-    # A mistyped path such as results/modle must not be sent to the hub as a name.
-    on_hub = HUB_NAME.fullmatch(path.as_posix()) and not path.parent.exists()
-    if not (path / "config.json").is_file() and not on_hub:
+    if not (path / CONFIG).is_file() and (path.exists() or not hub_name(path.as_posix())):
         raise InputError(
             f"{model} holds no {CARD}. Give a folder that `train` or `run` wrote, or an image "
-            "classifier in transformers' format."
+            f"classifier in transformers' format.{'' if path.exists() else if_hub(path.as_posix())}"
         )
     if backbone:
         raise InputError(f"{model} holds its whole network. Leave out --backbone.")
