@@ -1,11 +1,15 @@
 """How the computer is used. Unlike a recipe, this is not part of a model."""
 
+import math
 import os
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
+from boutline.core.errors import InputError
 from boutline.core.shards import Shard
+from boutline.core.wording import some
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
@@ -30,6 +34,13 @@ class Machine:
     shard: str | None = None
 
     def __post_init__(self) -> None:
+        for name, kind in ("device", Device), ("precision", Precision):
+            if (given := getattr(self, name)) not in get_args(kind):
+                raise InputError(f'{name} is "{given}". Give one of {some(get_args(kind))}.')
+        if self.cores is not None and not (isinstance(self.cores, Integral) and self.cores > 0):
+            raise InputError(f"cores is {self.cores!r}. Give a whole number from 1, or None.")
+        if not (isinstance(self.cache_gb, Real) and 0 <= self.cache_gb < math.inf):
+            raise InputError(f"cache_gb is {self.cache_gb!r}. Give a number of gigabytes from 0.")
         Shard.parse(self.shard)
 
     @property

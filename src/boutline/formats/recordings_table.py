@@ -85,7 +85,7 @@ def _chapter(row: Row, folder: Path, *, scanned: bool) -> Chapter:
     file, measured = row.cells["file"], row.cells.get("duration_s", "")
     whole = scanned and row.cells.get("status") == "ok" and re.fullmatch(r"\d+(\.\d+)?", measured)
     rate = rate_in(row.cells.get("frame_rate", ""))
-    return Chapter(file, folder / file, float(measured) if whole else None, rate)
+    return Chapter(file, located(file, folder), float(measured) if whole else None, rate)
 
 
 def rate_in(cell: str) -> float | None:
@@ -106,16 +106,27 @@ def own_columns(table: Table) -> dict[str, str]:
 
 
 def relative_name(file: Path, folder: Path) -> str:
-    """Return the path that leads from a table's folder to a file."""
+    """Return the path that leads from a table's folder to a file. `located` follows it."""
+    parts, home = file.absolute().parts, folder.absolute().parts
+    if len(parts) > len(home) and parts[: len(home)] == home and ".." not in file.parts:
+        return as_text("/".join(parts[len(home) :]))
     try:
-        parts, home = file.absolute().parts, folder.absolute().parts
-        if len(parts) > len(home) and parts[: len(home)] == home and ".." not in file.parts:
-            return "/".join(parts[len(home) :])
-        real = file.parent.resolve() / file.name
-        return Path(os.path.relpath(real, folder.resolve())).as_posix()
+        real = Path(os.path.realpath(file.parent), file.name)
+        return as_text(Path(os.path.relpath(real, os.path.realpath(folder))).as_posix())
     except ValueError:
         # On Windows, no relative path leads to another drive.
-        return file.absolute().as_posix()
+        return as_text(file.absolute().as_posix())
+
+
+def as_text(name: str) -> str:
+    """A name on Linux may hold bytes that are no UTF-8. Write those as in an address: caf%E9."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:X}", name)
+
+
+def located(name: str, folder: Path) -> Path:
+    """Return the file that `relative_name` gave a name for."""
+    raw = re.sub("%([89A-F][0-9A-F])", lambda byte: chr(0xDC00 + int(byte[1], 16)), name)
+    return folder / (raw if raw != name and os.path.lexists(folder / raw) else name)
 
 
 def recordings_frame(recordings: Iterable[Recording], folder: Path) -> pd.DataFrame:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.core.wording import some
-from boutline.models.device import describe_device
 from boutline.models.engine import Engine, Once
 from boutline.models.fast_layers import attend, hasten, hasten_transformer
 from boutline.models.network import load_network, normalize
@@ -47,7 +46,6 @@ class Backbone(ABC):
         self.engine = Engine(machine)
         self.device, self.dtype = self.engine.device, self.engine.dtype
         self._network = Once(self._build, self.device)
-        self.runs_on = describe_device(machine)
         self.frames_run = 0
         self._counting = threading.Lock()
 
@@ -102,12 +100,17 @@ class ImageBackbone(Backbone):
 
 
 class VideoBackbone(Backbone):
-    """V-JEPA 1 or 2. It has no class token, so a step as a whole is the mean of its patches."""
+    """V-JEPA 1 or 2. It has no class token, so a step as a whole is the mean of its patches.
+
+    Its blocks amplify any small difference about a hundredfold, so half precision would make the
+    tokens depend on the computer. It runs in float32 unless another precision is asked for.
+    """
 
     frames = 16
 
     def __init__(self, weights: Weights, skip_last_blocks: int, machine: Machine) -> None:
-        super().__init__(weights, machine)
+        exact = replace(machine, precision="float32") if machine.precision == "auto" else machine
+        super().__init__(weights, exact)
         shape, _ = read_encoder(weights)
         self.shape = replace(shape, blocks=max(shape.blocks - skip_last_blocks, 1))
         self.width, self.patch, self.step = shape.width, shape.patch, shape.tubelet

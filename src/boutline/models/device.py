@@ -1,36 +1,99 @@
 """Choosing the processor and the number format."""
 
+import os
+import re
+import subprocess
+from contextlib import suppress
+
 import torch
 
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 
 FIRST_WITH_TENSOR_CORES = (7, 0)
+# Slurm sets one of these in a job that was given graphics cards.
+GIVEN_CARDS = ("SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
+OTHER_PYTORCH = "install a PyTorch that suits the card (https://pytorch.org/get-started/locally/)"
 
 
 def choose_device(machine: Machine) -> tuple[torch.device, torch.dtype]:
-    """Take a GPU if there is one, and half precision wherever the hardware does it natively."""
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    name = next(n for n in present if present[n]) if machine.device == "auto" else machine.device
-    if not present.get(name):
-        raise InputError(f'PyTorch finds no "{name}" device here. Leave the device at "auto".')
+    """Take a GPU if one can be used, and half precision wherever the hardware does it natively."""
+    name, mps = machine.device, torch.backends.mps.is_available()
+    if name == "auto":
+        wanted = any(map(os.environ.get, GIVEN_CARDS)) or not _why_not_cuda()
+        name = "cuda" if wanted else "mps" if mps else "cpu"
+    if name == "cuda" and (reason := _why_not_cuda()):
+        raise InputError(
+            f"This run asked for an NVIDIA graphics card, but {reason}. Or give --device cpu."
+        )
+    if name == "mps" and not mps:
+        raise InputError('PyTorch finds no Apple GPU here. Leave the device at "auto".')
     precision = _native_precision(name) if machine.precision == "auto" else machine.precision
     return torch.device(name), getattr(torch, precision)
 
 
-def describe_device(machine: Machine) -> str:
+def describe(device: torch.device, dtype: torch.dtype) -> str:
     """Return, for example, "cpu in bfloat16"."""
-    device, dtype = choose_device(machine)
     return f"{device.type} in {str(dtype).removeprefix('torch.')}"
+
+
+def describe_device(machine: Machine) -> str:
+    """Describe what `choose_device` chooses."""
+    return describe(*choose_device(machine))
+
+
+def unused_card(machine: Machine) -> str:
+    """Say why an NVIDIA card that is in the computer is left idle, if one is."""
+    if machine.device != "auto" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    if (reason := _why_not_cuda()) and (torch.cuda.is_available() or _driver_lists_a_card()):
+        return f"The graphics card is not used, so this will be slower: {reason}."
+    return ""
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """An Apple GPU says so only in the message."""
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
 
 
 def has(feature: str) -> bool:
     """Say whether the CPU has some instructions, by PyTorch's name for them."""
     return bool(torch.cpu.get_capabilities().get(feature))
+
+
+def _why_not_cuda() -> str:
+    ours = f"PyTorch {torch.__version__}"
+    if not torch.cuda.is_available():
+        if not torch.version.cuda:
+            return f"{ours} was built without CUDA. To use it, {OTHER_PYTORCH}"
+        return (
+            f"{ours} can reach none. It needs a driver for CUDA {torch.version.cuda}, and "
+            f"`nvidia-smi` shows yours. Update the driver, or {OTHER_PYTORCH}"
+        )
+    # AMD's cards go by the name of CUDA too, and have no such numbers.
+    for card in range(torch.cuda.device_count() if torch.version.cuda else 0):
+        major, minor = torch.cuda.get_device_capability(card)
+        if not any(_runs_on(code, 10 * major + minor) for code in torch.cuda.get_arch_list()):
+            return (
+                f"{ours} has no code for the {torch.cuda.get_device_name(card)} (compute "
+                f"capability {major}.{minor}). To use it, {OTHER_PYTORCH}"
+            )
+    return ""
+
+
+def _runs_on(code: str, capability: int) -> bool:
+    """sm_80 runs on capabilities 8.0 to 8.9. The driver compiles compute_80 for any from 8.0."""
+    built_for = int(re.sub(r"\D", "", code))
+    same_generation = built_for // 10 == capability // 10
+    return built_for <= capability and (same_generation or code.startswith("compute"))
+
+
+def _driver_lists_a_card() -> bool:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        return (
+            b"GPU 0" in subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10).stdout
+        )
+    return False
 
 
 def _native_precision(device: str) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.models.cores import check_in
-from boutline.models.device import choose_device
+from boutline.models.device import choose_device, describe, is_out_of_memory
 
 CPU_BATCH = 8
 GPU_BATCH = 64
@@ -28,6 +28,7 @@ class Engine:
 
     def __init__(self, machine: Machine) -> None:
         self.device, self.dtype = choose_device(machine)
+        self.runs_on, self.threads = describe(self.device, self.dtype), machine.threads
         self.batch = CPU_BATCH if self.device.type == "cpu" else GPU_BATCH
         self._lanes: queue.SimpleQueue[torch.cuda.Stream | None] = queue.SimpleQueue()
         for _ in range({"cuda": 2, "mps": 1}.get(self.device.type, 0)):
@@ -52,7 +53,9 @@ class Engine:
                 with self._turn():
                     results.append(run(slice(done, stop)).cpu())
                 done = stop
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if size == frames:
                     raise InputError(
                         "The graphics card has too little free memory for this network. Close "

@@ -29,6 +29,8 @@ def load_network(kind: str, weights: Weights, *, new_head: bool = False, **optio
             weights.folder,
             use_safetensors=True,
             trust_remote_code=False,
+            # Otherwise it fetches compiled code from the hub when it runs on a GPU.
+            use_kernels=False,
             ignore_mismatched_sizes=new_head,
             output_loading_info=True,
             **options,

@@ -31,7 +31,7 @@ class TokenEncoder(Encoder):
 
     @property
     def doing(self) -> str:
-        return f"Running the backbone ({self.backbone.runs_on}) on"
+        return f"Running the backbone ({self.backbone.engine.runs_on}) on"
 
     def made_from(self) -> list[object]:
         return [

@@ -97,10 +97,10 @@ def _write_log(run: Adaptation, out: Path, problems: Problems, *, plot: bool) ->
     if plot:
         files.update(as_files("log", lambda: draw_adaptation(log)))
     try:
-        folder = OutputFolder(out, HOLDS, list(files))
+        folder = OutputFolder(out, HOLDS, list(files), may_be_open=True)
     except InputError:
         problems.note(f"The log in {out} was edited, so it goes on in {out / 'log'}.")
-        folder = OutputFolder(out / "log", HOLDS, list(files))
+        folder = OutputFolder(out / "log", HOLDS, list(files), may_be_open=True)
     # A log that is open in a spreadsheet is no reason to lose the training.
     if not folder.locked():
         with folder.writing() as scratch:

@@ -16,7 +16,6 @@ from boutline.core.spans import Floats
 from boutline.core.wording import counted, some
 from boutline.formats.data_set import SPLITS, TEST, TRAIN, VALIDATION, Annotated, DataSet
 from boutline.models.clip_classifier import ClipClassifier
-from boutline.models.device import describe_device
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.protocols import Protocol
 from boutline.tracking.detector import Detector
@@ -115,9 +114,9 @@ def train_and_test(
         for split in SPLITS
         for one in samples[split]
     ]
-    made_from = recipe, network.backbone.weights.source, describe_device(machine), seen
+    made_from = recipe, network.backbone.weights.source, network.engine.runs_on, seen
     checkpoint, tested = (
-        Checkpoint.of(ready.checkpoints, [repr(made_from).encode(), part])
+        Checkpoint.of_this_version(ready.checkpoints, [repr(made_from).encode(), part])
         for part in (b"", b"test")
     )
     work = recipe.training.epochs * (len(clips[TRAIN]) + len(clips[VALIDATION])) + len(clips[TEST])
@@ -146,7 +145,9 @@ def measure_detector(
         (ready.indexes[video].fingerprint, {n: own.tolist() for n, own in boxes.items()})
         for video, boxes in ready.data.test_boxes.items()
     ]
-    checkpoint = Checkpoint.of(ready.checkpoints, [repr((detector.made_from, truth)).encode()])
+    checkpoint = Checkpoint.of_this_version(
+        ready.checkpoints, [repr((detector.made_from, truth)).encode()]
+    )
     if not (kept := checkpoint.read()):
         judged = list(_detected(detector, ready, problems))
         each = [box_average_precision(judged, overlap) for overlap in OVERLAPS]

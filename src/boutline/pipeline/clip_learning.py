@@ -36,6 +36,10 @@ class ClipLearner(LongLearner[ClipClassifier]):
         self._backbone = video_backbone(weights, recipe, machine)
         super().__init__(study, recipe, weights, machine, problems, out)
 
+    @property
+    def runs_on(self) -> str:
+        return self._backbone.engine.runs_on
+
     def cost(self, training: Flags) -> float:
         return float(self.recipe.training.epochs * training.sum())
 

@@ -32,7 +32,7 @@ class Searcher:
     at_once = 1
 
     def __init__(self, detector: Detector, stride_s: float) -> None:
-        self._detector, self._stride_s = detector, stride_s
+        self._detector, self._stride_s, self.runs_on = detector, stride_s, detector.runs_on
         self.made_from: object = detector.made_from, float(stride_s)
 
     def forecast_s(self, seconds: float, frames_per_s: float) -> float:

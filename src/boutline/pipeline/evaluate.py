@@ -18,7 +18,7 @@ from boutline.analysis.summary import as_records, summarize
 from boutline.analysis.tally import HeldOut
 from boutline.analysis.trust import judge
 from boutline.analysis.uncertainty import Estimate
-from boutline.core.files import Labels, Location
+from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.spans import Flags
@@ -33,6 +33,7 @@ from boutline.models.weights import find_weights
 from boutline.pipeline.calls import Call
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.gpus import in_shards
+from boutline.pipeline.label_files import files_among
 from boutline.pipeline.learning import Learner, Material, learner_for, prepare
 from boutline.pipeline.losses import LOSS_FILES, loss_files
 from boutline.pipeline.progress import Progress
@@ -90,6 +91,7 @@ def evaluate(
     """
     call = Call.of(evaluate, **locals())
     settings, folder = read_recipe(recipe, backbone, stride_s), evaluation_folder(Path(out))
+    folder.check_not_inputs([*files_among(as_paths(labels)), footage, tracks])
     problems, machine = Problems(Progress(quiet=quiet)), call.machine
     if against:
         find_weights(str(against), option="--against")

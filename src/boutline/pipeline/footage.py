@@ -1,8 +1,11 @@
 """From a FOOTAGE argument to recordings, and from a recording's files to one timeline."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, reduce
 from pathlib import Path
 
 import numpy as np
@@ -73,8 +76,25 @@ def with_starts(
 
 
 def file_key(path: Path) -> str:
-    """Return the same text for any two ways of writing one file's path."""
-    return os.path.normcase(path.parent.resolve() / path.name)
+    """Return the same path for any two ways of writing one file's."""
+    folder = os.path.realpath(path.parent)
+    return os.path.normcase(_folded(_folded_folder(folder), path.name))
+
+
+@lru_cache(1024)
+def _folded_folder(folder: str) -> Path:
+    root, *names = Path(folder).parts
+    return reduce(_folded, names, Path(root))
+
+
+def _folded(folder: Path, name: str) -> Path:
+    """Some disks tell names apart by letter case and by how accents are encoded. Ask this one."""
+    composed = unicodedata.normalize("NFC", name)
+    for plain in composed.lower(), composed:
+        with suppress(OSError):
+            if plain == name or os.path.samestat((folder / plain).lstat(), (folder / name).lstat()):
+                return folder / plain
+    return folder / name
 
 
 @dataclass(frozen=True)

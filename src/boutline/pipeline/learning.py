@@ -15,7 +15,7 @@ from boutline.core.wording import counted, length, some
 from boutline.pipeline.clip_learning import ClipLearner
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.probing import Prober
-from boutline.pipeline.results import describe_making
+from boutline.pipeline.results import check_device, describe_making
 from boutline.pipeline.settling import settle
 from boutline.pipeline.sorted_clips import UNKNOWN_SOURCE
 from boutline.pipeline.study import Study, load_study
@@ -41,7 +41,7 @@ class Material:
             "Labels": f"{some(self.study.label_files)}: {length(watched_s)} of "
             f"{counted(len(examples.truth), 'track' if self.study.tracks else 'recording')} in "
             f"{counted(len(self.study.groups), 'group')}",
-            **describe_making(self.machine),
+            **describe_making(self.learner.runs_on),
         }
 
 
@@ -59,6 +59,7 @@ def prepare(
     to_evaluate: bool,
 ) -> Material:
     """Check the labels, and only then run the backbone."""
+    check_device(machine, problems.progress)
     declared, boxes = (Path(one) if one else None for one in (ethogram, tracks))
     study = load_study(Path(footage), as_paths(labels), declared, boxes, group_by, problems)
     if to_evaluate:

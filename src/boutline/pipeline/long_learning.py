@@ -16,7 +16,7 @@ from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags, Ints
 from boutline.core.survey import Survey
 from boutline.core.wording import counted
-from boutline.models.device import choose_device, describe_device
+from boutline.models.device import choose_device
 from boutline.models.encoder import Encoder
 from boutline.models.judge import Judge
 from boutline.models.weights import Weights
@@ -54,6 +54,11 @@ class LongLearner(ABC, Generic[Network]):
         encoded, _ = encode_study(study, self.survey, machine, problems)
         self.examples: Examples = Examples(encoded, study.ethogram, recipe.frames.stride_s)
         self._logs: dict[str, Log] = {}
+
+    @property
+    @abstractmethod
+    def runs_on(self) -> str:
+        """Name its device and precision."""
 
     @abstractmethod
     def cost(self, training: Flags) -> float:
@@ -142,10 +147,10 @@ class LongLearner(ABC, Generic[Network]):
         settings = (
             self.recipe.model_dump(exclude={"name", "backbone", "bouts", "evaluation"}),
             self.weights.source.fingerprint,
-            describe_device(self.machine),
+            self.runs_on,
             examples.ethogram,
             [(each.kin, [*map(self.survey.key, each.parts)]) for each in self.study.labelled],
         )
         arrays = training, *tested, examples.times_s, examples.targets.numpy()[training]
         made_from = [repr(settings).encode(), *(array.tobytes() for array in arrays)]
-        return Checkpoint.of(self.out / folder, made_from)
+        return Checkpoint.of_this_version(self.out / folder, made_from)

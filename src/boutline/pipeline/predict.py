@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from boutline.analysis.cutting import cut_bouts
@@ -31,7 +32,13 @@ from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.gpus import in_shards
 from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import RESULT_FILES, describe_recipe, shard_done, write_results
+from boutline.pipeline.results import (
+    RESULT_FILES,
+    check_device,
+    describe_recipe,
+    shard_done,
+    write_results,
+)
 from boutline.pipeline.review_results import has_review, update_results
 from boutline.pipeline.saved import PARTS, KnownFiles
 from boutline.pipeline.scoring import Scored, score_footage
@@ -75,7 +82,9 @@ def predict(
     """
     call = Call.of(predict, **locals())
     problems, folder = Problems(Progress(quiet=quiet)), prediction_folder(Path(out))
+    folder.check_not_inputs([footage, tracks])
     with in_use(folder.path, call.machine):
+        check_device(call.machine, problems.progress)
         recordings = find_recordings(Path(footage), problems.progress)
         check_same_footage(folder.path, recordings)
         boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
@@ -132,8 +141,8 @@ def predict_with(
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
     extent = f"{length(observed_s)} of {counted(len(found), 'track' if tracks else 'recording')}"
     lead = f"{counted(count, 'bout')} predicted in {extent}."
-    rows = [(one.exact.sum(), len(one.exact)) for one in scores.values()]
-    computed = sum(exact for exact, _ in rows) / max(sum(every for _, every in rows), 1)
+    rows = [(np.sum(~one.exact), len(one.exact)) for one in scores.values()]
+    computed = 1 - sum(guessed for guessed, _ in rows) / max(sum(every for _, every in rows), 1)
     groups = {each.name: each.group for each in recordings}
     report = Report(
         title="Predictions",
@@ -147,7 +156,7 @@ def predict_with(
         timelines_lead=in_sample_caution(card, scored),
         method=describe_recipe(card.recipe, card.backbone)
         | {"Bout rule": " ".join(describe_rule(card.rule, card.ethogram))}
-        | {"Scores": describe_survey(None if dense else card.survey, computed)}
+        | {"Scores": describe_survey(computed)}
         | card.made,
         notes=problems.notes,
         failures=problems.failures,

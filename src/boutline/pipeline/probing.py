@@ -45,7 +45,7 @@ class Prober:
         )
         self._progress, self._out = problems.progress, out
         self.recipe, self.weights = self._encoder.recipe, weights
-        self.frames_run = backbone.frames_run
+        self.frames_run, self.runs_on = backbone.frames_run, backbone.engine.runs_on
         self.examples = TokenExamples(encoded, study.ethogram, self.recipe)
 
     def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
@@ -53,7 +53,9 @@ class Prober:
         examples, made_from = self.examples, self._made_from()
         with self._progress.task("Testing on held-out groups", len(folds)) as advance:
             for held_out in folds:
-                kept = Checkpoint.of(self._out / FOLDS, [made_from, held_out.tobytes()])
+                kept = Checkpoint.of_this_version(
+                    self._out / FOLDS, [made_from, held_out.tobytes()]
+                )
                 if result := kept.read():
                     advance(1)
                 else:

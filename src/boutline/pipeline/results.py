@@ -14,9 +14,10 @@ from boutline.core.verdict import Verdict
 from boutline.core.wording import length
 from boutline.formats.scores_file import SCORES_FILE, write_scores
 from boutline.formats.table import write_table
-from boutline.models.device import describe_device
+from boutline.models.device import choose_device, unused_card
 from boutline.models.weights import Source, Weights
 from boutline.pipeline.footage import Problems
+from boutline.pipeline.progress import Progress
 
 RESULT_FILES = ("bouts.csv", "summary.csv", "report.html", SCORES_FILE)
 
@@ -64,13 +65,20 @@ def note_adapted(weights: Weights, files: Iterable[str], what: str, problems: Pr
         )
 
 
-def describe_making(machine: Machine) -> dict[str, str]:
+def describe_making(runs_on: str) -> dict[str, str]:
     """Return the report's lines on when and with what a model was trained."""
     libraries = "boutline", "torch", "transformers", "av"
     return {
-        "Trained": f"{datetime.now(UTC):%Y-%m-%d}, on {describe_device(machine)}",
+        "Trained": f"{datetime.now(UTC):%Y-%m-%d}, on {runs_on}",
         "Versions": ", ".join(f"{name} {version(name)}" for name in libraries),
     }
+
+
+def check_device(machine: Machine, progress: Progress) -> None:
+    """Before the slow work, refuse a GPU that cannot be had, and say why one is left idle."""
+    choose_device(machine)
+    if reason := unused_card(machine):
+        progress.warn(reason)
 
 
 def describe_verdicts(verdicts: Mapping[str, Verdict]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from boutline.core.files import Labels, Location
+from boutline.core.files import Labels, Location, as_paths
 from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.formats.locks import in_use
@@ -14,6 +14,7 @@ from boutline.pipeline.calls import Call
 from boutline.pipeline.evaluate import Evaluation, evaluate, evaluate_material, evaluation_folder
 from boutline.pipeline.footage import Problems
 from boutline.pipeline.gpus import in_shards
+from boutline.pipeline.label_files import files_among
 from boutline.pipeline.learning import prepare
 from boutline.pipeline.predict import Prediction, predict, predict_with, prediction_folder
 from boutline.pipeline.progress import Progress
@@ -54,6 +55,8 @@ def run(
     settings, out = read_recipe(recipe, backbone, stride_s), Path(out)
     machine, predictions = replace(machine or Machine(), shard=None), prediction_folder(out)
     evaluations, models = evaluation_folder(out / "evaluation"), model_folder(out / "model")
+    for folder in predictions, evaluations:
+        folder.check_not_inputs([*files_among(as_paths(labels)), footage, tracks])
     problems = Problems(Progress(quiet=quiet), notes=[*notes])
     shared = {"tracks": tracks, "machine": machine, "quiet": quiet}
     with in_use(out), in_use(evaluations.path), in_use(models.path):

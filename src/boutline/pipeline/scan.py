@@ -14,8 +14,10 @@ from boutline.core.files import back_up
 from boutline.core.gopro import video_name
 from boutline.core.recording import Recording, name_key
 from boutline.core.wording import counted, length
+from boutline.formats.output_file import check_output
 from boutline.formats.recordings_table import (
     MEASURED,
+    located,
     own_columns,
     rate_in,
     read_listing,
@@ -49,7 +51,10 @@ def scan(
     if fps is not None and not 0 < fps < 10**4:
         raise InputError(f"--fps is {fps:g}. Give the frames a second, such as 25 or 29.97.")
     home = Path(out).parent if out else footage if footage.is_dir() else footage.parent
-    rows = _rows_to_keep(Path(out), home) if out and Path(out).exists() else {}
+    if out:
+        check_output(Path(out), (), "recordings table", read_listing)
+    earlier = out and Path(out).exists() and Path(out).stat().st_size
+    rows = _rows_to_keep(Path(out), home) if out and earlier else {}
     _add_found(rows, footage, home, progress)
     paths = [Path(key) for key in rows]
     sizes = [path.stat().st_size if path.is_file() else 0 for path in paths]
@@ -133,13 +138,7 @@ def _beside_ours(own: Mapping[str, str]) -> dict[str, str]:
 
 
 def _rows_to_keep(table_path: Path, home: Path) -> dict[str, dict[str, object]]:
-    try:
-        table = read_listing(table_path)
-    except InputError as error:
-        raise InputError(
-            f"{table_path} exists and is not a recordings table, so it was left alone. "
-            "Give another name with -o."
-        ) from error
+    table = read_listing(table_path)
     rows: dict[str, dict[str, object]] = {}
     headings = own_columns(table)
     for row in table.rows:
@@ -147,7 +146,7 @@ def _rows_to_keep(table_path: Path, home: Path) -> dict[str, dict[str, object]]:
         recording = row.cells.get("recording") or file
         own = _beside_ours({heading: row.cells[key] for key, heading in headings.items()})
         group = row.cells.get("group", recording)
-        key = file_key(home / file)
+        key = file_key(located(file, home))
         if not file or key in rows:
             problem = "is listed twice" if file else "is empty"
             raise InputError(f"{table.place(row)}: file {problem}. Correct or delete the row.")

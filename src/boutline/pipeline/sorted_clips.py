@@ -1,5 +1,6 @@
 """The recordings that folders of sorted clips and still frames bring to a study."""
 
+import os
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from boutline.core.recording import Recording, name_key
+from boutline.formats.recordings_table import as_text
 from boutline.pipeline.footage import file_key, find_recordings
 from boutline.pipeline.grouping import join_copies
 from boutline.pipeline.naming import Names
@@ -25,7 +27,7 @@ def footage_and_clips(
     Those train but are not predicted. Pictures are footage only where they are the labels too.
     """
     roots = [path for path in label_paths if path.is_dir()]
-    stills = footage.resolve() in [root.resolve() for root in roots]
+    stills = os.path.realpath(footage) in map(os.path.realpath, roots)
     recordings = find_recordings(footage, progress, stills=stills)
     count, known = len(recordings), {file_key(c.path) for r in recordings for c in r.chapters}
     for root in roots:
@@ -34,9 +36,9 @@ def footage_and_clips(
         for clip in find_recordings(root, progress, stills=True):
             if file_key(clip.chapters[0].path) not in known:
                 known.update(file_key(chapter.path) for chapter in clip.chapters)
-                name = (root / clip.name).as_posix()
+                name = as_text((root / clip.name).as_posix())
                 group = name if clip.group == clip.name else clip.group
-                chapters = tuple(replace(c, name=c.path.as_posix()) for c in clip.chapters)
+                chapters = tuple(replace(c, name=as_text(c.path.as_posix())) for c in clip.chapters)
                 recordings.append(replace(clip, name=name, group=group, chapters=chapters))
     grouped = _regrouped(recordings, roots)
     return grouped[:count], grouped

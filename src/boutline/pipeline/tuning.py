@@ -17,6 +17,7 @@ from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags, Ints
 from boutline.core.survey import Survey
 from boutline.models.classifier import Classifier, picture_size
+from boutline.models.device import describe_device
 from boutline.models.engine import GPU_BATCH
 from boutline.models.weights import find_weights
 from boutline.pipeline.footage import Problems
@@ -69,6 +70,10 @@ class Tuner(LongLearner[Classifier]):
             list(self.test([kept_back]))
             self._logs.clear()
         return fit_survey(fitter, examples, self._tested, self._unseen, self._unseen)
+
+    @property
+    def runs_on(self) -> str:
+        return describe_device(self.machine)
 
     def cost(self, training: Flags) -> float:
         return TRAINING_COST * self.recipe.tuning.epochs * len(self._chosen(training))

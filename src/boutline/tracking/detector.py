@@ -13,7 +13,7 @@ from boutline.core.machine import Machine
 from boutline.core.recording import name_key
 from boutline.core.spans import Floats
 from boutline.core.wording import some
-from boutline.models.device import choose_device
+from boutline.models.device import choose_device, describe
 from boutline.models.network import load_network
 from boutline.models.weights import find_weights
 from boutline.video.frames import Frame, Picture
@@ -53,6 +53,7 @@ class Detector:
                 f'{name} is a "{self._kind}" model, which detects nothing. Give a detector.'
             )
         self._device, _ = choose_device(machine)
+        self.runs_on = describe(self._device, torch.float32)
         loader = f"AutoModelFor{'ZeroShot' * self.prompted}ObjectDetection"
         # Half precision would move a box by several pixels.
         self._network = load_network(loader, weights, dtype=torch.float32).to(self._device)
@@ -111,8 +112,8 @@ class Detector:
             self._processor, f"post_process_{'grounded_' * self.prompted}object_detection"
         )
         (found,) = finish(outputs, threshold=self.threshold, target_sizes=[size[::-1]])
-        boxes = found["boxes"].double().cpu().numpy().clip(0, size * 2)
-        scores = found["scores"].double().cpu().numpy()
+        boxes = found["boxes"].cpu().double().numpy().clip(0, size * 2)
+        scores = found["scores"].cpu().double().numpy()
         kept = (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
         if not self.prompted:
             kept &= np.isin(found["labels"].cpu().numpy(), self._wanted)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,11 @@ class Checkpoint:
         """Name one."""
         digest = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in made_from))
         return cls(folder / f"{digest.hexdigest()[:32]}.safetensors")
+
+    @classmethod
+    def of_this_version(cls, folder: Path, made_from: Iterable[bytes]) -> "Checkpoint":
+        """Name one that a figure will rest on, beside others that must be made the same way."""
+        return cls.of(folder, [version("boutline").encode(), *made_from])
 
     def read(self) -> dict[str, Tensor]:
         """Return nothing if it is absent or damaged."""

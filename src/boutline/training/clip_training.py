@@ -31,7 +31,7 @@ def judge_clips(classifier: ClipClassifier, clips: Sequence[Clip], advance: Adva
     by_file = [list(own) for _, own in groupby(clips, lambda clip: id(clip.index))]
     size, scores = CLIPS_READ_TOGETHER, []
     runs = (own[at : at + size] for own in by_file for at in range(0, len(own), size))
-    with closing(in_threads(classifier.read, runs)) as stream:
+    with closing(in_threads(classifier.read, runs, classifier.engine.threads)) as stream:
         for pictures in stream:
             scores.append(classifier.judge(pictures))
             advance(len(pictures))
@@ -67,7 +67,8 @@ def train_on_clips(
         epoch, done = divmod(len(losses), per_epoch)
         order = np.random.default_rng([settings.seed, epoch]).permutation(len(clips))
         views = partial(_view, classifier, clips, epoch)
-        with closing(in_threads(views, order[done * settings.batch :].tolist())) as stream:
+        unseen = order[done * settings.batch :].tolist()
+        with closing(in_threads(views, unseen, classifier.engine.threads)) as stream:
             for number in range(done, per_epoch):
                 rows = order[number * settings.batch : (number + 1) * settings.batch]
                 optimizer.zero_grad()

@@ -5,8 +5,6 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from boutline.core.machine import Machine
-
 MOST_READERS = 16
 
 Item = TypeVar("Item")
@@ -14,10 +12,10 @@ Result = TypeVar("Result")
 
 
 def in_threads(
-    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0, readers: int = 0
+    work: Callable[[Item], Result], items: Iterable[Item], readers: int, ahead: int = 0
 ) -> Generator[Result]:
     """Map in order. At most `ahead` results wait, or one for each thread if that is more."""
-    readers = min(readers or Machine().threads, MOST_READERS)
+    readers = min(readers, MOST_READERS)
     waiting: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(readers)
     try:

@@ -13,6 +13,7 @@ from boutline.core.recipe import TuningSettings
 from boutline.core.spans import Flags, Ints
 from boutline.core.stopping import asked_to_stop
 from boutline.models.classifier import Classifier
+from boutline.models.device import is_out_of_memory
 from boutline.models.encoder import as_pixels
 from boutline.training.checkpoints import CHECKPOINT_EVERY_S, Checkpoint, Log
 from boutline.training.team import Team
@@ -62,7 +63,8 @@ def tune(
     losses = checkpoint.restore(network, optimizer)
     team.meet()
     advance(len(losses) / steps)
-    piece = CPU_PIECE if classifier.device.type == "cpu" else settings.batch
+    # An Apple GPU shares the computer's memory, which would swap long before it ran out.
+    piece = settings.batch if classifier.device.type == "cuda" else CPU_PIECE
     saved_at = monotonic()
     network.train()
     with asked_to_stop() as asked:
@@ -74,7 +76,9 @@ def tune(
             try:
                 seed = settings.seed + step + steps * team.rank
                 loss = _gradients(classifier, pixels, targets[rows], weight, piece, seed)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if (piece := piece // 2) < 2:
                     raise InputError(
                         "The GPU has too little free memory. Try --device cpu."

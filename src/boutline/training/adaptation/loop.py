@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from boutline.core.adaptation import AdaptRecipe
 from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.spans import Ints
+from boutline.models.device import is_out_of_memory
 from boutline.models.network import normalize
 from boutline.models.weights import Weights
 from boutline.training.adaptation.masks import draw_masks
@@ -56,7 +57,7 @@ class Adaptation:
         undecayed = [one for one in self._trained if one.ndim == 1]
         self._optimizer.add_param_group({"params": undecayed, "weight_decay": 0})
         self._order = lru_cache(4)(self._shuffled)
-        self._piece = CPU_PIECE if team.device.type == "cpu" else recipe.masks.drawn_for
+        self._piece = recipe.masks.drawn_for if team.device.type == "cuda" else CPU_PIECE
         if team.device.type == "cuda":
             memory = torch.cuda.get_device_properties(team.device).total_memory
             objective.context.recompute = objective.predictor.recompute = memory < ROOMY_GPU_BYTES
@@ -85,7 +86,7 @@ class Adaptation:
         collapsed = f"the features collapsed, from a spread of {first:.2g} to {last:.2g}"
         return collapsed if last < COLLAPSED * first else None
 
-    def steps(self, readers: int = 0) -> Generator[None]:
+    def steps(self, readers: int) -> Generator[None]:
         """Take the steps that are left, pausing after each."""
         settings = self._recipe.training
         own = self._team.share(settings.batch)
@@ -94,7 +95,7 @@ class Adaptation:
             for step in range(len(self.rows), settings.steps)
             for at in own
         )
-        with closing(in_threads(self._clip, numbers, len(own), readers)) as stream:
+        with closing(in_threads(self._clip, numbers, readers, len(own))) as stream:
             while len(self.rows) < settings.steps:
                 self._step(list(islice(stream, len(own))), own)
                 yield
@@ -125,7 +126,9 @@ class Adaptation:
             try:
                 sums = self._gradients([clip for clip, _ in drawn], own)
                 break
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 self._piece //= 2
                 if not self._piece:
                     raise InputError(
