@@ -131,6 +131,9 @@ def test_exported_windows_count_only_when_scored_and_in_order(done, tmp_path, co
     project = json.loads((clips / "audit.boris").read_text())
     assert not any(one["events"] for one in project["observations"].values())
     assert len(project["behaviors_conf"]) == 5
+    # BORIS asks to pick a clip again that has no rate.
+    for name, observation in project["observations"].items():
+        assert observation["media_info"]["fps"] == {f"{name}.mp4": scenes.RATE}
     assert index_video(clips / "audit-3-window-0001.mp4").duration_s == pytest.approx(6.5, abs=0.6)
 
     def read_back(**events):
@@ -156,3 +159,12 @@ def test_exported_windows_count_only_when_scored_and_in_order(done, tmp_path, co
         assert message in command("review", out, "--import-audit", typed).err
     assert "--new-audit" in command("review", out, "--seed", 4, "--update").err
     assert set(boutline.review(out, new_audit=True, update=True).audited.audited_windows) == {0}
+
+
+@pytest.mark.parametrize("place", ["labels.csv", "labels.csv/clips", "footage", "out"])
+def test_an_export_writes_over_nothing(done, tmp_path, place):
+    study = copy_of(done, tmp_path).parent
+    before = {path: path.read_bytes() for path in study.rglob("*.*")}
+    with pytest.raises(InputError, match=r"not empty|Cannot write"):
+        boutline.review(study / "out", export_audit=study / place, quiet=True)
+    assert {path: path.read_bytes() for path in study.rglob("*.*")} == before

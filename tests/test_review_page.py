@@ -9,9 +9,37 @@ import pytest
 import boutline
 import scenes
 from boutline.formats.settings import read_recipe
-from reviews import process, serving
+from reviews import copy_of, process, serving
 
 MARKUP = "<script>window.ran=1<img src=x onerror=window.ran=1>"
+
+# As in Safari, a video draws nothing for a while after `seeked`.
+LATE_FRAMES = """
+const [video, pen] = [HTMLVideoElement.prototype, CanvasRenderingContext2D.prototype];
+const [draw, waiting] = [pen.drawImage, new Map()];
+let requests = 0;
+video.cancelVideoFrameCallback = (request) => waiting.delete(request);
+video.requestVideoFrameCallback = function (callback) {
+  waiting.set(++requests, [this, callback]);
+  return requests;
+};
+const listen = video.addEventListener;
+video.addEventListener = function (event, ...more) {
+  if (event === "seeked") this.late = true;
+  return listen.call(this, event, ...more);
+};
+pen.drawImage = function (source, ...place) {
+  if (!source.late) draw.call(this, source, ...place);
+};
+window.presentFrames = () => {
+  for (const [request, [source, callback]] of [...waiting]) {
+    waiting.delete(request);
+    source.late = false;
+    callback();
+  }
+};
+"""
+IS_RED = "red => picture.getContext('2d').getImageData(12, 24, 1, 1).data[0] > 150 === red"
 
 
 class Page:
@@ -41,6 +69,10 @@ class Page:
 
     def go(self, time_s):
         self.page.evaluate("time => import('./desk.js').then(({go}) => go(time))", time_s)
+
+    def shows(self, red):
+        """The right frame may be drawn just after the seek has ended."""
+        return self.page.wait_for_function(IS_RED, arg=red, timeout=10_000).json_value()
 
     def answer(self, key, text):
         self.page.keyboard.press(key)
@@ -146,9 +178,7 @@ def test_scoring_from_nothing_with_names_that_look_like_markup(tab, tmp_path, ma
         tab.page.wait_for_selector("#clock:has-text('0:04.900')")
         for time_s, red in (0.9, False), (1.0, True), (2.9, True), (3.0, False):
             tab.go(time_s)
-            assert (
-                tab.state("player.canvas.getContext('2d').getImageData(12, 24, 1, 1).data[0]") > 150
-            ) == red
+            assert tab.shows(red)
         tab.go(1)
         tab.press("2", "PageDown", "PageDown", "ArrowLeft", "2", "Shift+1")
         assert tab.text("#title") == f"{MARKUP} at 0:01.00, 2.00 s"
@@ -163,3 +193,31 @@ def test_scoring_from_nothing_with_names_that_look_like_markup(tab, tmp_path, ma
         [MARKUP, 1, 3],
         ["=rest", 4.5, 5],
     ]
+
+
+def test_a_frame_that_comes_after_its_seek_is_drawn(tab, tmp_path, machine, backbone):
+    scenes.film(tmp_path / "cards/a.mp4", [("feed", 1, 3)], 5)
+    tab.page.add_init_script(LATE_FRAMES)
+    with serving(tmp_path / "cards", machine, tmp_path / "out", backbone) as client:
+        tab.open(client.address)
+        tab.go(1.5)
+        assert tab.shows(red=False)
+        tab.page.evaluate("presentFrames()")
+        assert tab.shows(red=True)
+
+
+def test_an_open_page_does_not_keep_the_video_that_was_predicted_before(
+    tab, done, tmp_path, machine
+):
+    out = copy_of(done, tmp_path)
+    given = out / "model", out.parent / "footage/v0.mp4", out
+    boutline.predict(*given, machine=machine, quiet=True)
+    with serving(out, machine) as client:
+        tab.open(client.address)
+        tab.go(1.5)
+        assert tab.shows(red=True)
+        scenes.film(given[1], [("feed", 5, 7)], 12)
+        boutline.predict(*given, machine=machine, quiet=True)
+        assert "new predictions" in tab.refused("x")
+        tab.go(1.5)
+        assert tab.shows(red=False)

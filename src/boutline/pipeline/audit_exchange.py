@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from math import inf
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from boutline.core.labelling import PAST_END_S, merge_rows
 from boutline.core.wording import counted, some
 from boutline.formats.labels.boris_writing import write_boris_project
 from boutline.formats.labels.media import Media
-from boutline.formats.output_folder import check_writable
-from boutline.pipeline.footage import Problems
+from boutline.formats.output_file import check_writable
+from boutline.pipeline.footage import Problems, part_at
 from boutline.pipeline.label_files import read_labels
 from boutline.pipeline.review_footage import Footage
 from boutline.reviewing.actions import closing_edit
@@ -53,13 +54,17 @@ def export_audit(
         raise InputError("Every window of the audit is done.")
     folder.mkdir(parents=True, exist_ok=True)
     playlists = {}
-    with problems.progress.task("Writing clips", len(places)) as advance:
+    with problems.progress.task("Writing clips", len(places)) as advance, ExitStack() as unfinished:
         for place in places:
-            path, (start_s, end_s) = folder / _clip_name(audit, place), audit.shown(place)[1]
+            path, (key, (start_s, end_s)) = folder / _clip_name(audit, place), audit.shown(place)
+            # Clips that were left without their project would bar the folder to the next try.
+            unfinished.callback(path.unlink, missing_ok=True)
             write_timed_video(path, _pictures(footage, audit, place))
             whole = Label(path.name, OBSERVED, 0, length_s := end_s - start_s, "")
-            playlists[path.stem] = [Media(path.name, [whole], length_s, path)]
+            rate = 1 / part_at(footage.parts(key), start_s).index.frame_s
+            playlists[path.stem] = [Media(path.name, [whole], length_s, path, rate=rate)]
             advance(1)
+        unfinished.pop_all()
     points = [*audit.ethogram.names_of("point"), NOTHING, NOT_JUDGED]
     write_boris_project(playlists, points, folder / PROJECT, also=[*audit.ethogram.names, *points])
     problems.progress.say(
@@ -85,7 +90,9 @@ def _pictures(footage: Footage, audit: Audit, place: int) -> Iterator[tuple[floa
         yield 0, marked(np.zeros((360, 640, 3), np.uint8), [Mark("No readable video", BOX_COLOR)])
 
 
-def import_audit(desk: Desk, audit: Audit, paths: Sequence[Path], problems: Problems) -> None:
+def import_audit(
+    desk: Desk, audit: Audit, footage: Footage, paths: Sequence[Path], problems: Problems
+) -> None:
     """Take the windows that have any row. One that is already done stays as it is."""
     rows, refusals = defaultdict(list), list[str]()
     known = {behavior_key(name): name for name in (*audit.ethogram.names, NOTHING, NOT_JUDGED)}
@@ -110,6 +117,11 @@ def import_audit(desk: Desk, audit: Audit, paths: Sequence[Path], problems: Prob
                 f"{some(known.values(), 20)}. Correct it."
             )
     refuse_all(list(dict.fromkeys(refusals)))
+    for key in {audit.shown(place)[0] for place in rows}:
+        # Results of boutline 0.1 have no mark of a video until it is opened, and it may be away.
+        if not desk.footage.mark(key[0]):
+            with suppress(InputError):
+                footage.parts(key)
     with desk.open():
         closed = desk.closed()
         new = [place for place in sorted(rows) if place not in closed]

@@ -13,17 +13,21 @@ from boutline.core.errors import InputError
 from boutline.core.ethogram import behavior_key
 from boutline.core.files import Labels, Location, as_paths, replacing
 from boutline.core.machine import Machine
-from boutline.formats.output_folder import check_writable, read_manifest
+from boutline.core.wording import some
+from boutline.formats.fingerprints import identify, write_fingerprints
+from boutline.formats.output_file import check_writable
+from boutline.formats.output_folder import read_manifest
 from boutline.formats.settings import read_ethogram
 from boutline.formats.sources import SOURCES_FILE, Sources, read_sources, write_sources
 from boutline.pipeline import audit_exchange
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.review_footage import Footage, with_lengths
-from boutline.pipeline.review_results import Review, check_columns, update_results
+from boutline.pipeline.review_results import Review, check_columns, undo_misplaced, update_results
 from boutline.reviewing.actions import begin_audit
 from boutline.reviewing.desk import SAME_NAMES, Desk, check_same_footage
 from boutline.reviewing.journal import REVIEW_FOLDER, Behaviors
+from boutline.reviewing.known_footage import KnownFootage
 from boutline.reviewing.predictions import has_predictions
 from boutline.reviewing.server import Server
 
@@ -73,7 +77,7 @@ def review(
     if import_audit:
         if not audit:
             raise InputError(f"{desk.folder} has no audit. --export-audit begins one.")
-        audit_exchange.import_audit(desk, audit, as_paths(import_audit), problems)
+        audit_exchange.import_audit(desk, audit, Footage(desk), as_paths(import_audit), problems)
     if export_audit and audit:
         audit_exchange.export_audit(
             desk, audit, Footage(desk), Path(export_audit), windows, problems
@@ -107,9 +111,18 @@ def open_desk(source: Path, out: Path | None, problems: Problems) -> Desk:
             names = [each.name for each in read_sources(out / SOURCES_FILE, out).recordings]
             if not set(names) & {each.name for each in recordings}:
                 raise InputError(f'{source} has no "{names[0]}", as {out} has. {SAME_NAMES}')
-        with replacing(out / REVIEW_FOLDER / SOURCES_FILE) as scratch:
-            write_sources(Sources(recordings=with_lengths(recordings, problems)), scratch, out)
+        recordings, given = with_lengths(recordings, problems), out / REVIEW_FOLDER / SOURCES_FILE
+        found = identify(recordings, lambda chapter: "" if chapter.duration_s else None)
+        if has_predictions(out) and (others := KnownFootage(out).others(recordings, found, {})):
+            raise InputError(
+                f"The predictions in {out} are of other footage that is also named "
+                f"{some(others, 3)}. Give what was predicted, or another folder with -o."
+            )
+        with replacing(given) as scratch:
+            write_sources(Sources(recordings=recordings), scratch, out)
+        write_fingerprints(found, given)
     desk = Desk(out or source)
+    undo_misplaced(desk, problems)
     if not desk.predictions.bouts:
         raise InputError(f"None of the footage of {source} can be read. See `boutline scan`.")
     return desk

@@ -1,5 +1,6 @@
 """Opening the footage behind a review, each recording when it is first wanted."""
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,14 +11,18 @@ from pathlib import Path
 from boutline.core.errors import InputError
 from boutline.core.recording import Recording
 from boutline.core.tracks import Key
+from boutline.formats.fingerprints import file_stamp, identify
 from boutline.pipeline.footage import Part, Problems, index_parts
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.subjects import Subjects, Tracks, subjects_of
-from boutline.reviewing.desk import Desk
+from boutline.reviewing.desk import Desk, marks_of
+from boutline.reviewing.predictions import Predictions
 from boutline.video.container import claims
-from boutline.video.proxy import Files
+from boutline.video.proxy import Files, frames_between
 
 OPEN_AT_ONCE = 64
+SLACK_S = 0.25
+IF_MOVED = "If the footage has moved, start again with: boutline review FOOTAGE -o OUT"
 
 
 class _Silent(Progress):
@@ -28,40 +33,79 @@ class _Silent(Progress):
 
 
 class Footage:
-    """Any thread may ask. What is remembered is forgotten when there are new predictions."""
+    """Gives only the videos that the folder is about. Any thread may ask.
+
+    What is remembered of a recording holds until its files or the predictions change.
+    """
 
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._sources = desk, desk.predictions.sources
+        self._desk = desk
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._tracks, self._subjects = lru_cache(1)(self._read), lru_cache(OPEN_AT_ONCE)(self._open)
 
     def parts(self, key: Key) -> list[Part]:
         """Return one subject's files."""
-        if self._sources is not self._desk.predictions.sources:
-            self._sources = self._desk.predictions.sources
-            self._tracks.cache_clear()
-            self._subjects.cache_clear()
-        with self._locks[key[0]]:
-            if key[1] not in (subjects := self._subjects(key[0])):
-                raise InputError(f'"{key[0]}" has no track of "{key[1]}" any more. Predict again.')
-        return subjects[key[1]]
+        (name, subject), recording = key, self._desk.recordings.get(key[0])
+        with self._locks[name]:
+            stamps = recording and tuple(file_stamp(chapter.path) for chapter in recording.chapters)
+            subjects = self._subjects(name, stamps, self._desk.revision)
+        if isinstance(subjects, str):
+            raise InputError(subjects)
+        if subject not in subjects:
+            raise InputError(f'"{name}" has no track of "{subject}" any more. Predict again.')
+        return subjects[subject]
 
     def files(self, key: Key) -> Files:
         """Return them with the times at which they start."""
         return [(part, part.offset_s) for part in self.parts(key)]
 
-    def _read(self) -> Tracks | None:
-        path, problems = self._sources.tracks, Problems(_Silent())
-        return Tracks(Path(path), self._sources.recordings, problems) if path else None
+    def _read(self, _revision: str) -> Tracks | None:
+        sources, problems = self._desk.predictions.sources, Problems(_Silent())
+        return (
+            Tracks(Path(sources.tracks), sources.recordings, problems) if sources.tracks else None
+        )
 
-    def _open(self, name: str) -> Subjects:
-        recording, problems = self._desk.recordings.get(name), Problems(_Silent())
-        if not recording or not (parts := index_parts(recording, problems)):
-            raise InputError(
-                f"{' '.join(problems.failures) or f'{name} is no longer listed.'} If the footage "
-                "has moved, start again with: boutline review FOOTAGE -o OUT"
-            )
-        return subjects_of(recording, parts, self._tracks())
+    def _open(self, name: str, _stamps: object, revision: str) -> Subjects | str:
+        """Another video gives a refusal, so that it is not read through for every clip."""
+        desk, problems = self._desk, Problems(_Silent())
+        with desk.open():
+            recording, predictions = desk.recordings.get(name), desk.predictions
+            known, marks = desk.footage, marks_of(desk.edits.values())
+        if not recording:
+            raise InputError(f"{name} is no longer listed. {IF_MOVED}")
+        if others := known.others([recording], identify([recording]), marks):
+            return _refusal(others[0])
+        if not (parts := index_parts(recording, problems)):
+            raise InputError(f"{' '.join(problems.failures)} {IF_MOVED}")
+        found = identify([recording], {part.chapter: part.index.fingerprint for part in parts}.get)
+        if others := known.others([recording], found, marks):
+            return _refusal(others[0])
+        if not known.has_fingerprints(name) and not _fits(predictions, recording, parts):
+            return _refusal(name)
+        known.shown[name] = found[name]
+        return subjects_of(recording, parts, self._tracks(revision))
+
+
+def _refusal(file: str) -> str:
+    return (
+        f'"{file}" is not the video that these results are of, though it has its name. Put that '
+        f"video back, or give this one another folder of results. {IF_MOVED}"
+    )
+
+
+def _fits(predictions: Predictions, recording: Recording, parts: Sequence[Part]) -> bool:
+    """Say whether a video is as long as its scores. An animal's may end before the video does."""
+    ends_s = {
+        subject: scores.observed[-1, 1]
+        for (name, subject), scores in predictions.scores.items()
+        if name == recording.name and len(scores.observed)
+    }
+    end_s = max(ends_s.values(), default=0)
+    if len(parts) == len(recording.chapters) and end_s > parts[-1].end_s + SLACK_S:
+        return False
+    # Neither frames that cannot be decoded were scored, nor chapters that were missing.
+    files = [(part, part.offset_s) for part in parts if part.offset_s < end_s - SLACK_S]
+    return "" not in ends_s or not any(frames_between(files, end_s + SLACK_S, math.inf))
 
 
 def with_lengths(recordings: Sequence[Recording], problems: Problems) -> list[Recording]:

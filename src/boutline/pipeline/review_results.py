@@ -11,17 +11,20 @@ from boutline.analysis.pooling import HOUR
 from boutline.analysis.report.page import Checked, with_totals
 from boutline.analysis.summary import MODEL_ONLY, PARTLY_REVIEWED, STATUS, as_records, summarize
 from boutline.core.bouts import REVIEWED
-from boutline.core.errors import InputError, refuse_all
+from boutline.core.errors import InputError
 from boutline.core.recording import Recording
 from boutline.core.spans import Flags
 from boutline.core.tracks import Key
+from boutline.core.wording import counted
+from boutline.formats.fingerprints import telling_mark
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.table import column_key, write_table
+from boutline.pipeline.footage import Problems
 from boutline.pipeline.grouping import groups_by
 from boutline.reviewing.audit import Audit
-from boutline.reviewing.desk import Desk
+from boutline.reviewing.desk import Desk, marks_of
 from boutline.reviewing.estimates import audited_table, describe_audit
-from boutline.reviewing.journal import JOURNAL, REVIEW_FOLDER
+from boutline.reviewing.journal import JOURNAL, REVIEW_FOLDER, Undo
 from boutline.reviewing.predictions import Predictions
 from boutline.reviewing.sheet import Sheet
 from boutline.reviewing.tables import (
@@ -47,6 +50,29 @@ class Review:
 def has_review(folder: Path) -> bool:
     """Say whether anything was done in one there."""
     return (folder / REVIEW_FOLDER / JOURNAL).exists()
+
+
+def undo_misplaced(desk: Desk, problems: Problems) -> None:
+    """Take back the decisions that boutline 0.1 took on another video than was predicted."""
+    with desk.open():
+        for name, marks in marks_of(desk.edits.values()).items():
+            if not (recording := desk.recordings.get(name)):
+                continue
+            # Only footage that is in doubt is read through.
+            if marks == [desk.footage.mark(name) or telling_mark(recording.chapters[0])]:
+                continue
+            if (right := desk.footage.predicted_mark(recording)) and (
+                lines := [
+                    line
+                    for line, edit in desk.edits.items()
+                    if edit.track[0] == name and edit.footage not in ("", right)
+                ]
+            ):
+                desk.record(*(Undo(line=line) for line in lines))
+                problems.note(
+                    f'Another video had the name "{name}" during part of the review. What was '
+                    f"decided on that video is undone ({counted(len(lines), 'action')})."
+                )
 
 
 def update_results(desk: Desk) -> Review:
@@ -159,7 +185,6 @@ def _rewrite(
     folder: Path, predictions: Predictions, summary: pd.DataFrame, checked: Checked | None
 ) -> None:
     results = OutputFolder(folder, "predictions", ("summary.csv", "report.html"))
-    refuse_all(results.locked())
     page = (folder / "report.html").read_text(encoding="utf-8")
     with results.writing() as scratch:
         write_table(summary, scratch / "summary.csv")

@@ -23,7 +23,8 @@ class _Action(BaseModel):
 class Change(_Action):
     """Put bouts in the place of one, or else confirm a span. `window` is an audit's, if any.
 
-    Unless it `vouches`, it says nothing of the time around its bouts.
+    Unless it `vouches`, it says nothing of the time around its bouts. `revision` is that of the
+    predictions that the page was showing.
     """
 
     did: Annotated[str, Field(max_length=40)]
@@ -33,6 +34,7 @@ class Change(_Action):
     vouches: bool = True
     confirm: Span | None = None
     window: tuple[int, int] | None = None
+    revision: str | None = None
 
 
 class Close(_Action):
@@ -51,6 +53,7 @@ class Name(_Action):
 
 def change(desk: Desk, action: Change, filmed: Spans | None) -> None:
     """`filmed` is the time that can be seen, if the sheet knows it only from a header."""
+    check_revision(desk, action.revision)
     if action.window:
         audit = _open_window(desk, action.window)
         key, sheet = audit.shown(action.window[1])[0], desk.draft(audit, action.window[1])
@@ -69,8 +72,8 @@ def change(desk: Desk, action: Change, filmed: Spans | None) -> None:
         watched = spans.intersect(spans.as_spans(watched), filmed).round(3).tolist()
     desk.record(
         Edit(
-            did=action.did, track=key, footage=desk.mark_of(key), at_s=at_s, paints=paints,
-            watched=watched, window=action.window,
+            did=action.did, track=key, footage=desk.footage.mark(key[0]), at_s=at_s,
+            paints=paints, watched=watched, window=action.window,
         )
     )  # fmt: skip
 
@@ -95,8 +98,9 @@ def closing_edit(desk: Desk, audit: Audit, place: int, scored: Sheet | None) -> 
     key, span = audit.shown(place)
     paints, watched = scored.confirming(*span) if scored else (list[Paint](), list[Span]())
     return Edit(
-        did="finished a window", track=key, footage=desk.mark_of(key), at_s=span, paints=paints,
-        watched=watched, window=(audit.number, place), closes="scored" if scored else "not judged",
+        did="finished a window", track=key, footage=desk.footage.mark(key[0]), at_s=span,
+        paints=paints, watched=watched, window=(audit.number, place),
+        closes="scored" if scored else "not judged",
     )  # fmt: skip
 
 
@@ -118,6 +122,17 @@ def undo(desk: Desk, seen_lines: int) -> Edit:
     line, edit = next(reversed(desk.edits.items()))
     desk.record(Undo(line=line))
     return edit
+
+
+def track_in(desk: Desk, window: tuple[int, int]) -> Key:
+    """Return whom a window of the audit shows."""
+    return _open_window(desk, window).shown(window[1])[0]
+
+
+def check_revision(desk: Desk, revision: str | None) -> None:
+    """Refuse a decision on what was shown before there were new predictions."""
+    if revision not in (None, desk.revision):
+        raise StaleError("There are new predictions, so that was not saved. Look again.")
 
 
 def _open_window(desk: Desk, window: tuple[int, int]) -> Audit:

@@ -22,7 +22,8 @@ WORKERS = 2
 # Work on clips rests for this long after an action, so that the page has the cores.
 REST_S = 0.25
 
-Tile = tuple[Key, int]
+# The predictions' revision, a subject, and the tile's number.
+Tile = tuple[str, Key, int]
 
 
 class Clips:
@@ -31,8 +32,8 @@ class Clips:
     Tiles that follow each other are made in one run, since decoding must start at a key frame.
     """
 
-    def __init__(self, files_of: Callable[[Key], Files]) -> None:
-        self._files_of = files_of
+    def __init__(self, files_of: Callable[[Key], Files], revision: Callable[[], str]) -> None:
+        self._files_of, self._revision = files_of, revision
         self._made: OrderedDict[Tile, Proxy] = OrderedDict()
         self._making: dict[Tile, Future[Proxy]] = {}
         self._wanted: deque[tuple[Key, range]] = deque()
@@ -41,14 +42,15 @@ class Clips:
         for _ in range(WORKERS):
             Thread(target=self._work_ahead, daemon=True).start()
 
-    def get(self, tile: Tile) -> Proxy:
+    def get(self, key: Key, number: int) -> Proxy:
         """Return a tile, waiting for it if need be."""
+        tile = self._revision(), key, number
         with self._changed:
             if tile in self._made:
                 self._made.move_to_end(tile)
                 return self._made[tile]
             if tile not in self._making:
-                run = self._claim(tile[0], range(tile[1], tile[1] + TILES_ON_DEMAND))
+                run = self._claim(tile[0], key, range(number, number + TILES_ON_DEMAND))
                 Thread(target=self._make, args=(run,), daemon=True).start()
             coming = self._making[tile]
         return coming.result()
@@ -77,20 +79,24 @@ class Clips:
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._making)
 
-    def _claim(self, key: Key, numbers: range) -> list[Tile]:
+    def _claim(self, revision: str, key: Key, numbers: range) -> list[Tile]:
         """Take the first run of those that nobody has."""
 
         def free(tile: Tile) -> bool:
             return tile not in self._made and tile not in self._making
 
-        run = list(takewhile(free, dropwhile(lambda t: not free(t), ((key, n) for n in numbers))))
+        tiles = ((revision, key, number) for number in numbers)
+        run = list(takewhile(free, dropwhile(lambda tile: not free(tile), tiles)))
         self._making |= {tile: Future() for tile in run}
         return run
 
     def _make(self, run: list[Tile]) -> None:
-        edges_s, left = [TILE_S * (run[0][1] + at) for at in range(len(run) + 1)], deque(run)
+        (_, key, first), left = run[0], deque(run)
+        edges_s = [TILE_S * (first + at) for at in range(len(run) + 1)]
         try:
-            for proxy in make_proxies(self._files_of(run[0][0]), edges_s, self._rest):
+            for proxy in make_proxies(self._files_of(key), edges_s, self._rest):
+                # This refuses a video that took the file's place during the decoding.
+                self._files_of(key)
                 with self._changed:
                     self._made[left[0]] = proxy
                     while sum(len(one.video) for one in self._made.values()) > MOST_BYTES:
@@ -110,6 +116,6 @@ class Clips:
                 self._changed.wait_for(lambda: self._closed or self._wanted)
                 if self._closed:
                     return
-                run = self._claim(*self._wanted.popleft())
+                run = self._claim(self._revision(), *self._wanted.popleft())
             if run:
                 self._make(run)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,9 +15,11 @@ from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.recording import Recording
 from boutline.core.tracks import Key
 from boutline.core.wording import some
+from boutline.formats.fingerprints import Identities, identify, telling_mark
 from boutline.reviewing.audit import Audit, count_audits, read_audit
 from boutline.reviewing.journal import REVIEW_FOLDER, Behaviors, Edit, Journal, Line, Undo, Wishes
-from boutline.reviewing.predictions import read_predictions, stamp, telling_mark
+from boutline.reviewing.known_footage import KnownFootage
+from boutline.reviewing.predictions import read_predictions, stamp
 from boutline.reviewing.sheet import Made, Sheet
 
 SAME_NAMES = (
@@ -38,7 +40,7 @@ class Desk:
     def __init__(self, folder: Path) -> None:
         self.folder, self.journal = folder, Journal(folder)
         self._stamp = stamp(folder)
-        self.predictions = read_predictions(folder)
+        self.predictions, self.footage = read_predictions(folder), KnownFootage(folder)
         self._turn, self._lock = threading.RLock(), lock_of(folder)
         self.audit: Audit | None = None
         self.wishes = Wishes()
@@ -53,6 +55,7 @@ class Desk:
         with self._turn, self._lock:
             if (now := stamp(self.folder)) != self._stamp:
                 self.predictions, self._stamp = read_predictions(self.folder), now
+                self.footage = KnownFootage(self.folder)
                 self._reset()
             if (latest := count_audits(self.folder)) != (self.audit.number if self.audit else 0):
                 self.audit = read_audit(self.folder, latest) if latest else None
@@ -64,6 +67,11 @@ class Desk:
         new = [one for one in self.ethogram.behaviors if one.name not in self._behaviors]
         self.journal.add(*([Behaviors(behaviors=new)] if new else []), *lines)
         self._catch_up()
+
+    @property
+    def revision(self) -> str:
+        """What changes with the predictions. A clip of one revision is not shown under another."""
+        return str(self._stamp)
 
     @property
     def touched(self) -> list[Key]:
@@ -90,10 +98,6 @@ class Desk:
         blank = Sheet.of(audit.ethogram, Bouts(spans.as_spans(audit.shown(place)[1]), {}))
         own = (e for e in self.edits.values() if e.window == (audit.number, place) and not e.closes)
         return blank.edited((edit, ()) for edit in own)
-
-    def mark_of(self, key: Key) -> str:
-        """Return what tells a subject's recording from another of the same name."""
-        return telling_mark(self.recordings[key[0]]) if key[0] in self.recordings else ""
 
     def _reset(self) -> None:
         theirs = self.predictions.ethogram
@@ -126,24 +130,43 @@ class Desk:
                 self._sheets[edit.track] = self._sheets[edit.track].edited([made])
 
 
-def check_same_footage(folder: Path, recordings: Sequence[Recording]) -> None:
+def marks_of(edits: Iterable[Edit]) -> dict[str, list[str]]:
+    """Return the marks of the videos that each recording's edits were made on, oldest first."""
+    marks = defaultdict(list)
+    for name, mark in dict.fromkeys((edit.track[0], edit.footage) for edit in edits):
+        if mark:
+            marks[name].append(mark)
+    return dict(marks)
+
+
+def check_same_footage(
+    folder: Path, recordings: Sequence[Recording], found: Identities | None = None
+) -> None:
     """Cameras reuse names, and a review must never be laid over another card's footage.
 
     Nor may the same footage come back under other names, which would leave its review behind.
+    `found` says which files the recordings are, once they have been read through.
     """
     journal = Journal(folder)
-    journal.catch_up()
-    edits = [line for line in journal.lines if isinstance(line, Edit) and line.footage]
-    marks = {edit.track[0]: edit.footage for edit in edits}
-    known = (each for each in recordings if each.name in marks)
-    if others := [each.name for each in known if telling_mark(each) not in ("", marks[each.name])]:
+    lines = {number: journal.lines[number] for number in journal.catch_up()}
+    undone = {line.line for line in lines.values() if isinstance(line, Undo)}
+    marks = marks_of(
+        line for number, line in lines.items() if isinstance(line, Edit) and number not in undone
+    )
+    # An audit keeps the bouts of all its recordings, also of those that nobody has opened yet.
+    bases = read_audit(folder, latest).bases if (latest := count_audits(folder)) else []
+    if not (names := marks.keys() | {base.track[0] for base in bases}):
+        return
+    known, reviewed = KnownFootage(folder), [each for each in recordings if each.name in names]
+    if others := known.others(reviewed, found or identify(reviewed), marks):
         raise InputError(
             f"{folder} holds a review of other footage that is also named {some(others, 3)}. "
             "Give another folder with -o."
         )
-    gone = {marks[name]: name for name in marks.keys() - {each.name for each in recordings}}
+    missing = marks.keys() - {each.name for each in recordings}
+    gone = {mark: name for name in missing for mark in marks[name]}
     for each in recordings if gone else ():
-        if each.name not in marks and (earlier := gone.get(telling_mark(each))):
+        if each.name not in marks and (earlier := gone.get(telling_mark(each.chapters[0]))):
             raise InputError(
                 f'The review in {folder} knows "{each.name}" as "{earlier}". {SAME_NAMES}'
             )

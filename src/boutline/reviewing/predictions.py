@@ -1,6 +1,5 @@
 """What a review starts from: a folder's predictions, or only its footage."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,6 @@ from boutline.core.bouts import Bouts
 from boutline.core.choices import Choices
 from boutline.core.errors import InputError
 from boutline.core.ethogram import Ethogram
-from boutline.core.recording import Recording
 from boutline.core.scores import Scores
 from boutline.core.tracks import Key
 from boutline.formats.labels.any_format import read_label_file
@@ -18,8 +16,6 @@ from boutline.formats.output_folder import MANIFEST, read_manifest
 from boutline.formats.scores_file import read_stored_scores
 from boutline.formats.sources import SOURCES_FILE, Sources, read_sources
 from boutline.reviewing.journal import REVIEW_FOLDER
-
-TELLING_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -78,13 +74,3 @@ def read_predictions(folder: Path) -> Predictions:
         for key, own in scores.items()
     }
     return Predictions(sources, ethogram, scores, bouts)
-
-
-def telling_mark(recording: Recording) -> str:
-    """Tell a recording from another of its name by its first bytes. Empty if it cannot be read."""
-    try:
-        with recording.chapters[0].path.open("rb") as file:
-            size = recording.chapters[0].path.stat().st_size
-            return hashlib.sha256(b"%d " % size + file.read(TELLING_BYTES)).hexdigest()[:16]
-    except OSError:
-        return ""

@@ -1,6 +1,7 @@
 """The page's requests. None names a file: footage is asked for by recording."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated
@@ -122,12 +123,12 @@ def _add_reading(app: FastAPI, desk: Desk, helpers: Helpers) -> None:
 def _add_footage(app: FastAPI, desk: Desk, helpers: Helpers) -> None:
     @app.get("/api/frames")
     def frames(recording: str, subject: str, tile: Count) -> Response:
-        proxy = helpers.clips.get((_known(desk, recording, subject), tile))
+        proxy = helpers.clips.get(_known(desk, recording, subject), tile)
         return JSONResponse({"frames": proxy.frames_s, "boxes": proxy.boxes})
 
     @app.get("/api/clip")
     def clip(recording: str, subject: str, tile: Count) -> Response:
-        proxy = helpers.clips.get((_known(desk, recording, subject), tile))
+        proxy = helpers.clips.get(_known(desk, recording, subject), tile)
         return Response(proxy.video, media_type="video/mp4")
 
     @app.get("/api/attention")
@@ -149,20 +150,34 @@ def _add_acting(app: FastAPI, desk: Desk, helpers: Helpers) -> None:
             )
         return {"lines": len(desk.journal.lines), **more}
 
+    @contextmanager
+    def files_behind(track: Callable[[], Key]) -> Iterator[Files]:
+        """Open the desk for a decision, which counts only while the right video is in place."""
+        with desk.open():
+            revision, key = desk.revision, _known(desk, *track())
+        # This may read through a file, and other requests must not wait for that.
+        shown = helpers.files_of(key)
+        with desk.open():
+            actions.check_revision(desk, revision)
+            yield shown
+
     @app.post("/api/change")
     def change(action: actions.Change) -> View:
         helpers.clips.make_way()
-        filmed = None
-        if not desk.predictions.scores:
-            own = helpers.files_of(_known(desk, *action.track))
-            filmed = spans.union(*(feed.index.filmed + offset_s for feed, offset_s in own))
-        with desk.open():
+        with files_behind(
+            lambda: actions.track_in(desk, action.window) if action.window else action.track
+        ) as shown:
+            filmed = None
+            if not desk.predictions.scores:
+                filmed = spans.union(*(feed.index.filmed + offset_s for feed, offset_s in shown))
             actions.change(desk, action, filmed)
             return saved()
 
     @app.post("/api/close")
     def close(action: actions.Close) -> View:
-        with desk.open():
+        seen = files_behind(lambda: actions.track_in(desk, action.window))
+        # That a window cannot be judged holds also of a video that is lost.
+        with seen if action.how == "scored" else desk.open():
             actions.close(desk, action)
             return saved()
 

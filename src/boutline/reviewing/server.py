@@ -48,9 +48,8 @@ class Server:
         token = secrets.token_hex(16)
         self.address = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
         self._update, self._timer = update, threading.Timer(0, update)
-        helpers = Helpers(
-            files_of, attention, update, self._changed, Clips(files_of), Suggester(describe)
-        )
+        clips = Clips(files_of, lambda: desk.revision)
+        helpers = Helpers(files_of, attention, update, self._changed, clips, Suggester(describe))
         config = uvicorn.Config(
             Guard(make_app(desk, helpers), token), log_config=None, access_log=False,
             lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=5,

@@ -22,6 +22,7 @@ def study_view(desk: Desk) -> View:
     """What holds for the whole review."""
     return {
         "lines": len(desk.journal.lines),
+        "revision": desk.revision,
         "predicted": bool(desk.predictions.scores),
         "watched_s": sum(spans.total(desk.sheet(key).watched) for key in desk.touched),
         "tile_s": TILE_S,

@@ -141,7 +141,7 @@ def _observation(
     }
     if len(files) == 1 and not any(map(names_a_video, lengths_s)):
         return observation | {"type": "LIVE", "file": {}, "scan_sampling_time": 0}
-    # BORIS measures a file itself when it finds no length or rate.
+    # BORIS asks to pick a file again if it has no length or rate, so give each that is known.
     rates = {name: round(f.rate, 3) for name, f in zip(lengths_s, files, strict=True) if f.rate}
     return observation | {
         "type": "MEDIA",

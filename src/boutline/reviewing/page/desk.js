@@ -115,6 +115,7 @@ function take(view) {
   state.view = { ...state.view, ...view };
   Object.assign(player, {
     track: state.sheet?.track,
+    revision: view.study.revision,
     tileS: view.study.tile_s,
     rate: view.study.proxy_rate,
   });
@@ -181,6 +182,7 @@ export async function visit(track, span) {
 export async function refresh() {
   if (!state.sheet) return advance();
   const view = state.blind ? await get("audit") : await get("sheet", about(state.sheet.track));
+  if (view.study.revision !== state.study.revision) return advance();
   if (state.blind && String(view.window) !== String(state.view.window)) return advance();
   take(view);
   if (state.selected) selectAt(state.selected);

@@ -31,6 +31,7 @@ const change = (did, more) =>
       did,
       track: state.sheet.track,
       window: state.view.window,
+      revision: state.study.revision,
       vouches: state.mode === "queue" && !state.span,
       ...more,
     },

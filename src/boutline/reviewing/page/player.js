@@ -20,6 +20,7 @@ export class Player {
   #tiles = new Map();
   #turn = 0;
   #running = null;
+  #unwatch = null;
 
   // `moved` is told of each frame that is drawn, or of why none can be.
   constructor(canvas, moved) {
@@ -27,7 +28,7 @@ export class Player {
   }
 
   #tile(track, number) {
-    const name = JSON.stringify([track, number]);
+    const name = JSON.stringify([this.revision, track, number]);
     const tile = this.#tiles.get(name) ?? this.#load({ ...about(track), tile: number });
     this.#tiles.delete(name);
     this.#tiles.set(name, tile);
@@ -85,6 +86,7 @@ export class Player {
       this.moved(NO_VIDEO);
       return { tile, index: at };
     }
+    this.#watch(tile, index, turn);
     tile.video.currentTime = (index + 0.5) / this.rate;
     await once(tile.video, "seeked");
     if (turn !== this.#turn) return null;
@@ -92,7 +94,21 @@ export class Player {
     return { tile, index };
   }
 
-  #draw({ video, frames, boxes }, index) {
+  // Safari, and at times Chromium, says `seeked` before the frame can be drawn, so it is drawn again
+  // once it can be. Nothing waits for that: a hidden tab or an unchanged frame never says so.
+  #watch(tile, index, turn) {
+    const { video, frames } = tile;
+    const request = video.requestVideoFrameCallback?.(() => {
+      if (turn !== this.#turn) return;
+      if (video.paused && this.frame === frames[index]) this.#paint(tile, index);
+      // That may have been the frame of an earlier seek.
+      this.#watch(tile, index, turn);
+    });
+    this.#unwatch?.();
+    this.#unwatch = () => video.cancelVideoFrameCallback?.(request);
+  }
+
+  #paint({ video, boxes }, index) {
     const { canvas } = this;
     [canvas.width, canvas.height] = [video.videoWidth, video.videoHeight];
     const pen = canvas.getContext("2d");
@@ -104,7 +120,11 @@ export class Player {
       Object.assign(pen, { strokeStyle: "#ffd23f", lineWidth: Math.max(canvas.width / 400, 1) });
       pen.strokeRect(x1, y1, x2 - x1, y2 - y1);
     }
-    this.frame = frames[index];
+  }
+
+  #draw(tile, index) {
+    this.#paint(tile, index);
+    this.frame = tile.frames[index];
     this.time = this.frame[0];
     this.moved();
   }

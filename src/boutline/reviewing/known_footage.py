@@ -1,0 +1,79 @@
+"""Which videos a folder's predictions and decisions are about."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from boutline.core.files import checksum
+from boutline.core.recording import Recording
+from boutline.formats.fingerprints import (
+    Identities,
+    Identity,
+    first_other,
+    read_fingerprints,
+    telling_mark,
+)
+from boutline.formats.released_parts import identities_in_parts
+from boutline.formats.scores_file import SCORES_FILE
+from boutline.formats.sources import SOURCES_FILE
+from boutline.reviewing.journal import REVIEW_FOLDER
+from boutline.reviewing.predictions import has_predictions
+
+
+class KnownFootage:
+    """Results of boutline 0.1 do not say, so for them it is what their parts and journal tell."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._predicted = folder, has_predictions(folder)
+        beside = folder / SCORES_FILE if self._predicted else folder / REVIEW_FOLDER / SOURCES_FILE
+        self.stored = read_fingerprints(beside)
+        # Once a video has been shown, no other may take its place, however little is stored.
+        self.shown: Identities = {}
+
+    @cached_property
+    def _identities(self) -> Identities:
+        if self.stored is None and self._predicted:
+            return identities_in_parts(self._folder)
+        return self.stored or {}
+
+    def mark(self, name: str) -> str:
+        """Return that of a recording's first file, if it is stored or the file has been shown."""
+        identities = self.shown.get(name) or (self.stored or {}).get(name)
+        return identities[0].mark if identities else ""
+
+    def has_fingerprints(self, name: str) -> bool:
+        """Say whether a recording's files can be told by their content."""
+        return any(identity.fingerprint for identity in self._identities.get(name, ()))
+
+    def others(
+        self, recordings: Sequence[Recording], found: Identities, marks: Mapping[str, list[str]]
+    ) -> list[str]:
+        """Name a file of each recording that is another video. `marks` are those of the edits."""
+        others = []
+        for recording in recordings:
+            name = recording.name
+            for expected in (
+                self._expected(recording, marks.get(name, ())),
+                self.shown.get(name, ()),
+            ):
+                if (number := first_other(expected, found[name])) is not None:
+                    others.append(recording.chapters[number].name)
+                    break
+        return others
+
+    def _expected(self, recording: Recording, marks: Sequence[str]) -> list[Identity]:
+        first, *later = self._identities.get(recording.name, [Identity()])
+        if marks and not first.mark and telling_mark(recording.chapters[0]) not in marks:
+            first = first._replace(mark=self.predicted_mark(recording) or marks[0])
+        return [first, *later]
+
+    def predicted_mark(self, recording: Recording) -> str:
+        """Return that of the first file that was predicted, if it is certain. It may be slow."""
+        if not self._predicted or recording.name not in self._identities:
+            return ""
+        first, chapter = self._identities[recording.name][0], recording.chapters[0]
+        with suppress(OSError):
+            if not first.mark and first.fingerprint == checksum(chapter.path):
+                return telling_mark(chapter)
+        return first.mark
