@@ -28,6 +28,11 @@ MOST_PIXELS = 8192 * 8192
 # An iPhone's own tag has the local time. Its creation_time is in UTC.
 CREATION_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 CLOCK_NEVER_SET = 1980
+NO_PICTURE = "it is not a readable picture. Save it again as JPEG or PNG, or leave it out."
+NO_VIDEO = (
+    "it is not a video in a supported container, or the camera stopped before finishing it. Copy "
+    "it from the card again, or leave it out."
+)
 
 
 def open_video(path: Path) -> InputContainer:
@@ -36,6 +41,7 @@ def open_video(path: Path) -> InputContainer:
         raise UnreadableVideoError(path, "there is no such file. Check the path and the drive.")
     if path.stat().st_size == 0:
         raise UnreadableVideoError(path, "the file is empty. Copy it from the card again.")
+    failures = (av.FFmpegError, *(UNREADABLE if is_still(path) else ()))
     try:
         if is_still(path):
             return av.open(as_plain_bitmap(path), "r", format="ppm_pipe")
@@ -43,14 +49,8 @@ def open_video(path: Path) -> InputContainer:
         return av.open(str(path.absolute()), "r", container_options=ONLY_THIS_FILE, **ANY_TAGS)
     except PermissionError as error:
         raise UnreadableVideoError(path, "you lack permission to read it.") from error
-    except (av.FFmpegError, *UNREADABLE) as error:
-        reason = (
-            "it is not a video in a supported container, or the camera stopped before finishing "
-            "it. Copy it from the card again, or leave it out."
-        )
-        if is_still(path):
-            reason = "it is not a readable picture. Save it again as JPEG or PNG, or leave it out."
-        raise UnreadableVideoError(path, reason) from error
+    except failures as error:
+        raise UnreadableVideoError(path, NO_PICTURE if is_still(path) else NO_VIDEO) from error
 
 
 class Claims(NamedTuple):

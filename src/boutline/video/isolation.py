@@ -6,15 +6,18 @@ The asking thread waits for each answer, so the two together still take one core
 import atexit
 import os
 import pickle
+import platform
 import signal
 import subprocess
 import sys
 import threading
 import time
+import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import IO, Any, ParamSpec, TypeVar, cast
 
@@ -38,34 +41,63 @@ Given = ParamSpec("Given")
 Result = TypeVar("Result")
 
 
+class InternalError(Exception):
+    """The decoder's process failed for a reason that is not the file's.
+
+    It is no InputError, so that nothing takes it for one bad file and goes on to the next.
+    """
+
+    def __init__(self, what: str) -> None:
+        versions = (
+            f"{name} {next((found.version for found in metadata.distributions(name=name)), '?')}"
+            for name in ("boutline", "av", "numpy", "pillow")
+        )
+        super().__init__(
+            f"{what.strip()}\n\nThis is a fault in boutline or its installation, not in your "
+            "footage. Install boutline again. If it recurs, report this whole message.\n"
+            f"{', '.join(versions)}, Python {platform.python_version()}, {platform.platform()}"
+        )
+
+
 class _Worker:
     """A process that answers one question at a time, and is killed if it falls silent."""
 
     def __init__(self) -> None:
         settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", START],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | settings,
-        )
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", START],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | settings,
+            )
+        except OSError as error:
+            raise InternalError(f"The decoder could not start: {error}") from error
         self._questions = cast(IO[bytes], self.process.stdin)
         self._answers = cast(IO[bytes], self.process.stdout)
         self._asking, self._heard, self.hung = False, 0, False
         threading.Thread(target=self._watch, daemon=True).start()
+        # Until it has answered once it has seen no file, so no file is to blame for its end.
+        kind, content = self.exchange((_load_decoder, (), {}))
+        if kind != "done":
+            self.close()
+            raise InternalError(f"The decoder could not start: {content}")
 
     def exchange(self, question: object) -> tuple[str, Any]:
         """Return the kind of answer and its content. The kind is "ended" if none came."""
+        # It is packed twice, so that a question that cannot be unpacked there gets an answer too.
+        packed = pickle.dumps(question, pickle.HIGHEST_PROTOCOL)
         try:
             self._asking = True
-            pickle.dump(question, self._questions, pickle.HIGHEST_PROTOCOL)
+            pickle.dump(packed, self._questions, pickle.HIGHEST_PROTOCOL)
             self._questions.flush()
             while (answer := pickle.load(self._answers)) is None:
                 self._heard += 1
             return cast(tuple[str, Any], answer)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             self.close()
-            return "ended", None
+            status = self.process.returncode
+            return "ended", signal.strsignal(-status) if status < 0 else f"status {status}"
         except BaseException:
             # The answer to an abandoned question must not pass for the next one's.
             self.close()
@@ -125,12 +157,12 @@ class Apart:
             kind, content = self._worker.exchange((function, given, named))
         if kind == "done":
             return cast(Result, content)
+        if kind == "internal":
+            raise InternalError(f"boutline failed while it read {self.path}:\n{content}")
         if kind == "ended" and self._worker.hung:
             content = f"the decoder hung on it for {PATIENCE_S:g} s, and was stopped. {REMEDY}"
         elif kind == "ended":
-            status = self._worker.process.returncode
-            cause = signal.strsignal(-status) if status < 0 else f"status {status}"
-            content = f"the decoder crashed on it ({cause}). {REMEDY}"
+            content = f"the decoder crashed on it ({content}). {REMEDY}"
         raise UnreadableVideoError(self.path, content)
 
 
@@ -146,6 +178,8 @@ def _idle_or_new() -> _Worker:
 kept: dict[object, Any] = {}
 _answers: IO[bytes] | None = None
 _pulse_at = 0.0
+# What a damaged file or a failing drive raises, once the decoder is loaded.
+_file_errors: list[type[Exception]] = []
 
 
 def pulse() -> None:
@@ -167,20 +201,30 @@ def serve() -> None:
             if (question := pickle.load(sys.stdin.buffer)) is None:
                 kept.clear()
                 continue
-            function, given, named = question
             try:
+                function, given, named = pickle.loads(question)
                 _send(("done", function(*given, **named)))
             except UnreadableVideoError as error:
                 _send(("failed", error.reason))
-            except Exception as error:
+            except tuple(_file_errors) as error:
                 _send(("failed", f"the decoder failed on it ({error!r}). {REMEDY}"))
+            except Exception:
+                _send(("internal", traceback.format_exc()))
     os._exit(0)
 
 
+def _load_decoder() -> None:
+    import av
+
+    import_module("boutline.video.frames")
+    _file_errors.extend((av.FFmpegError, OSError, MemoryError))
+
+
 def _send(answer: object) -> None:
-    file = cast(IO[bytes], _answers)
+    # Half an answer would look like a crash, so none is written until all of it is packed.
+    file, packed = cast(IO[bytes], _answers), pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)
     try:
-        pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
+        file.write(packed)
         file.flush()
     except OSError:
         os._exit(0)

@@ -1,6 +1,7 @@
 """A picture as a video of one frame."""
 
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image, ImageOps
 
 STILL_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 FORMATS = ("BMP", "JPEG", "PNG", "TIFF", "WEBP")
-UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+UNREADABLE = (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError)
 
 
 def is_still(path: Path) -> bool:
@@ -23,6 +24,11 @@ def as_plain_bitmap(path: Path) -> io.BytesIO:
     and decode some TIFFs as black.
     """
     with Image.open(path, formats=FORMATS) as stored:
+        stored.load()
+        # Pillow keeps the tags that it has read. It would also write them anew, which fails on a
+        # damaged one.
+        stored.getexif()
+        stored.info.clear()
         picture = ImageOps.exif_transpose(stored)
     if picture.mode.startswith("I"):
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
