@@ -20,6 +20,7 @@ from boutline.core.errors import UnreadableVideoError
 from boutline.core.files import checksum
 from boutline.core.spans import Flags, Floats, Ints, Spans
 from boutline.video.container import MOST_PIXELS, open_video, picture_streams
+from boutline.video.ending import Held, ending
 from boutline.video.isolation import Apart, pulse
 
 # A longer wait for the next frame is a gap in the recording, not a slow frame rate.
@@ -27,8 +28,6 @@ GAP_FRAMES = 3.5
 GAP_S = 0.25
 # MPEG streams whose clock leaps this far were joined or restarted, not paused.
 CLOCK_LEAP_S = 60.0
-SHORT_READ_S = 0.5
-TS_PACKET_BYTES = (188, 192, 204)
 STORED_FIELDS = 8
 # In these containers, a packet that a seek lands on can be told by its place in the file.
 SEEKABLE = ("mov", "matroska")
@@ -158,20 +157,19 @@ def _read_index(path: Path, rate: float | None) -> VideoIndex:
             )
         # A thumbnail can come first, and can be the stream that FFmpeg calls the best.
         stream = videos[max(stored, key=lambda at: len(stored[at]))]
-        shortfall_s = (container.duration or 0) / av.time_base - (last_s - first_s)
         table = np.array(stored[stream.index]).reshape(-1, STORED_FIELDS)
-        return _build(path, container.format.name, stream, table, shortfall_s, rate)
+        return _build(path, container, stream, table, last_s - first_s, rate)
 
 
 def _build(
     path: Path,
-    layout: str,
+    container: InputContainer,
     stream: VideoStream,
     table: Floats,
-    shortfall_s: float,
+    all_streams_s: float,
     rate: float | None,
 ) -> VideoIndex:
-    repeats_s = table[table[:, 6] > 0, 0]
+    stored, repeats_s = len(table), table[table[:, 6] > 0, 0]
     table = table[table[:, 6] == 0]
     pts, dts, lasts_s = table[:, :3].T
     keys, corrupt, hidden = table[:, 3:6].T > 0
@@ -179,6 +177,7 @@ def _build(
         raise UnreadableVideoError(path, "it holds no frames. Leave it out.")
     keys[0] = True
 
+    layout = container.format.name
     raw = layout in ("h264", "hevc")
     in_display_order = raw or layout == "avi" or bool(np.isnan(pts).any())
     fingerprint = ""
@@ -218,15 +217,9 @@ def _build(
         filmed[spans.locate(filmed, times_s), 1],
     )
 
-    if layout == "avi" and corrupt[-1]:
-        # FFmpeg shrinks a cut AVI's duration to fit its size, but leaves its frame count.
-        shortfall_s = max(shortfall_s, stream.frames * float(stream.time_base or 0) - ends_s.max())
-    cut_packet = layout == "mpegts" and all(path.stat().st_size % size for size in TS_PACKET_BYTES)
-    # MPEG and raw streams have no duration in a header: FFmpeg's is an estimate.
-    short = shortfall_s > max(SHORT_READ_S, longest_s) and not raw and "mpeg" not in layout
-    if short and layout == "avi" and not corrupt[-1]:
-        # Cameras get an AVI's frame count wrong, and a cut AVI ends in a broken packet.
-        remark, short = f"Its header claims {shortfall_s:.1f} s more than it holds.", False
+    end_s = float(ends_s[~hidden].max() + zero_s)
+    held = Held(stored, end_s, all_streams_s, usual_s, longest_s, bool(corrupt[-1]))
+    end = ending(path, container, stream, held)
     seekable = layout.startswith(SEEKABLE) and bool((np.diff(table[:, 7]) > 0).all())
     return VideoIndex(
         path=path,
@@ -241,9 +234,9 @@ def _build(
         in_display_order=in_display_order and bool(stream.codec_context.has_b_frames),
         longest_frame_s=longest_s,
         fingerprint=fingerprint,
-        missing_s=shortfall_s if short else 0.0,
-        cut_short=bool(short or cut_packet),
-        remark=remark,
+        missing_s=end.missing_s,
+        cut_short=end.cut_short,
+        remark=remark or end.remark,
         places=table[:, 7].copy() if seekable else None,
         zero_s=float(zero_s),
     )
