@@ -41,7 +41,7 @@ def check_extents(path: Path, extents: Iterable[Extent]) -> None:
         rows, columns, filled = sheets[-1]
         raise InputError(
             f"{path} has a sheet that reaches to column {xl_col_to_name(columns - 1)} and row "
-            f"{rows:,}, with {filled:,} of those {spans[-1]:,} cells filled. That is too many to "
+            f"{rows:,}, with {filled:,} of those {spans[-1]:,} cells filled. It is too large to "
             "read. Delete any stray cells (Ctrl-End goes to the last), or save as CSV."
         )
 
