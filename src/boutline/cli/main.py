@@ -23,6 +23,7 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_DETECTOR, DEFAULT_RECIPE, DETECTION_STRIDE_S
 from boutline.core.stopping import STOPPED, interruptible
 from boutline.core.wording import counted, printable
+from boutline.video.isolation import InternalError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 command = partial(app.command, cls=RefusingRepeats)
@@ -495,6 +496,8 @@ def main() -> None:
     with interruptible() as signals:
         try:
             app(prog_name="boutline")
+        except InternalError as error:
+            sys.exit(f"Error: {error}")
         except (InputError, OSError) as error:
             sys.exit(f"Error: {printable(explained(error))}")
         except BaseException as error:
