@@ -18,7 +18,7 @@ import scenes
 from boutline import InputError
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.table import write_table
-from boutline.pipeline.footage import find_recordings
+from boutline.pipeline.footage import Problems, find_recordings
 from boutline.pipeline.overlay import overlay_folder
 from boutline.pipeline.progress import Progress
 from label_files import blank_video, rows, saved
@@ -124,7 +124,7 @@ def test_an_overlay_does_not_replace_that_of_another_video_of_its_name(tmp_path)
     names = [draw(video, tmp_path / "out").name for video in (north, south, north, south)]
     assert names == ["a.overlay.mp4", "a.overlay2.mp4"] * 2
     # `track --preview` names its videos in the same way.
-    folder = overlay_folder(tmp_path / "out", find_recordings(south, Progress()))
+    folder = overlay_folder(tmp_path / "out", find_recordings(south, Problems(Progress())))
     assert folder.names == ["a.overlay2.mp4"]
 
 

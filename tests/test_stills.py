@@ -6,6 +6,7 @@ from PIL import Image
 
 import boutline
 import scenes
+from boutline.pipeline.footage import Problems
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.sorted_clips import footage_and_clips
 from boutline.video.frames import read_frames
@@ -75,7 +76,7 @@ def groups_of(tmp_path, footage, files):
     for file in files:
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).touch()
-    _, recordings = footage_and_clips(footage, [tmp_path], Progress(quiet=True))
+    _, recordings = footage_and_clips(footage, [tmp_path], Problems(Progress(quiet=True)))
     groups = {each.chapters[0].path: each.group for each in recordings}
     return [groups[tmp_path / file] for file in files]
 

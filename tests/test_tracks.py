@@ -186,7 +186,7 @@ def test_labels_without_a_track_are_reported(pair, tmp_path):
 def followed(tmp_path, footage, rows):
     (tmp_path / "t.csv").write_text("\n".join([HEADER, *rows]))
     problems = Problems(Progress(quiet=True))
-    [recording] = find_recordings(footage, problems.progress)
+    [recording] = find_recordings(footage, problems)
     tracks = Tracks(tmp_path / "t.csv", [recording], problems)
     subjects = tracks.follow(recording, index_parts(recording, problems))
     return {name: parts[0].track.present.tolist() for name, parts in subjects.items()}, problems

@@ -103,7 +103,7 @@ def scan(
 ) -> None:
     """List the footage in a recordings table, with what is damaged."""
     table = boutline.scan(footage, out, quick=quick, fps=fps, quiet=quiet)
-    _finish(table["file"][table["status"] == "unreadable"].tolist())
+    _finish(table.attrs["failures"])
 
 
 @command()

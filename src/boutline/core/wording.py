@@ -23,10 +23,15 @@ def length(seconds: float) -> str:
 def some(names: Iterable[str], most: int = 5) -> str:
     """Quote the first few names and count the rest."""
     listed = list(names)
-    text = ", ".join(f'"{name}"' for name in listed[:most])
+    text = ", ".join(f'"{as_text(name)}"' for name in listed[:most])
     return text if len(listed) <= most else f"{text} and {len(listed) - most:,} more"
+
+
+def as_text(name: str) -> str:
+    """A name on Linux may hold bytes that are no UTF-8. Write those as in an address: caf%E9."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:X}", name)
 
 
 def printable(text: str) -> str:
     """Keep a name from a user's file from steering the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", as_text(text))

@@ -10,6 +10,7 @@ import pandas as pd
 from boutline.core.clock import day_comes_first, parse_start
 from boutline.core.errors import InputError, refuse_all
 from boutline.core.recording import Chapter, Recording, Spellings
+from boutline.core.wording import as_text
 from boutline.formats.table import Row, Table, read_table
 
 STRUCTURE = ("file", "recording", "group")
@@ -116,11 +117,6 @@ def relative_name(file: Path, folder: Path) -> str:
     except ValueError:
         # On Windows, no relative path leads to another drive.
         return as_text(file.absolute().as_posix())
-
-
-def as_text(name: str) -> str:
-    """A name on Linux may hold bytes that are no UTF-8. Write those as in an address: caf%E9."""
-    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:X}", name)
 
 
 def located(name: str, folder: Path) -> Path:

@@ -37,7 +37,7 @@ from boutline.pipeline.calls import Call
 from boutline.pipeline.footage import Problems, file_key, find_recordings
 from boutline.pipeline.gpus import as_team
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import describe_making
+from boutline.pipeline.results import check_device, describe_making
 from boutline.pipeline.snippets import find_snippets
 from boutline.pipeline.subjects import Tracks
 from boutline.tracking.detector import Detector
@@ -85,11 +85,12 @@ def adapt(
     check_unfinished(Path(out))
     team = Team(choose_device(machine)[0])
     problems = Problems(Progress(quiet=quiet or not team.leads))
+    check_device(machine, problems.progress)
     with in_use(Path(out)) if team.leads else nullcontext():
         if outcome := as_team(call):
             log = pd.read_csv(Path(out, "log.csv"))
             return Adapted(Path(out), log, outcome.failures, outcome.notes)
-        recordings = recordings_in(as_paths(footage), problems.progress)
+        recordings = recordings_in(as_paths(footage), problems)
         finder: Tracks | Detector | None = (
             Tracks(Path(tracks), recordings, problems) if tracks else None
         )
@@ -109,11 +110,11 @@ def check_unfinished(out: Path) -> None:
         )
 
 
-def recordings_in(paths: Sequence[Path], progress: Progress) -> list[Recording]:
+def recordings_in(paths: Sequence[Path], problems: Problems) -> list[Recording]:
     """Several folders may use the same names, so with several each name starts with its folder."""
     found: dict[str, Recording] = {}
     for path in paths:
-        for one in find_recordings(path, progress):
+        for one in find_recordings(path, problems):
             name = (path / one.name).as_posix() if len(paths) > 1 and path.is_dir() else one.name
             found.setdefault(file_key(one.chapters[0].path), replace(one, name=name))
     return list(found.values())
@@ -173,7 +174,7 @@ def adapt_to(
             "offered": offered(recordings, finder, without),
             "snippets": len(snippets),
             "empty_snippets": empty,
-            "made": describe_making(machine),
+            "made": describe_making(describe_device(machine)),
             "recordings": seen,
             "seen": sorted(weights.seen.union(*seen.values())),
         }

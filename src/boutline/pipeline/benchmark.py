@@ -36,7 +36,13 @@ from boutline.pipeline.footage import Problems
 from boutline.pipeline.losses import LOSS_FILES, loss_files
 from boutline.pipeline.progress import Progress
 from boutline.pipeline.protocols import PROTOCOLS, Benchmark, Protocol
-from boutline.pipeline.results import describe_making, describe_recipe, note_adapted, write_files
+from boutline.pipeline.results import (
+    check_device,
+    describe_making,
+    describe_recipe,
+    note_adapted,
+    write_files,
+)
 from boutline.pipeline.train import model_folder
 from boutline.tracking.detector import Detector
 from boutline.training.checkpoints import MODEL, clear_checkpoints
@@ -70,6 +76,7 @@ def benchmark(
     if not isinstance(settings, ClipRecipe):
         raise InputError(f'A recipe for this benchmark needs base = "{name.casefold()}".')
     problems, machine = Problems(Progress(quiet=quiet)), machine or Machine()
+    check_device(machine, problems.progress)
     data, paper = protocol.read(Path(dataset)), read_recipe(name.casefold())
     if detector and not data.test_boxes and not adapt:
         raise InputError("A detector is measured only on panaf500. Leave out --detector.")
@@ -145,7 +152,7 @@ def _run(
         exhaustive=data.ethogram.exclusive,
     )
     note_adapted(network.backbone.weights, ready.files(TEST), "test", problems)
-    log, scores = train_and_test(network, protocol, ready, machine, problems)
+    log, scores = train_and_test(network, protocol, ready, problems)
     figures, each = protocol.mark(samples[TEST], scores)
 
     source = network.backbone.weights.source
@@ -158,7 +165,7 @@ def _run(
         rule=fixed_rule(settings.bouts.fixed, data.ethogram, data.ethogram.exclusive),
         survey=None,
         verdicts={},
-        made=made | describe_making(machine),
+        made=made | describe_making(network.engine.runs_on),
         trained_on=sorted(one[:FINGERPRINT_LENGTH] for one in ready.files(TRAIN, VALIDATION)),
     )
     with models.writing() as scratch:

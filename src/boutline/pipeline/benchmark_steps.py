@@ -11,7 +11,6 @@ from boutline.analysis.box_precision import Judged, box_average_precision
 from boutline.analysis.uncertainty import reported
 from boutline.core import spans
 from boutline.core.errors import InputError
-from boutline.core.machine import Machine
 from boutline.core.spans import Floats
 from boutline.core.wording import counted, some
 from boutline.formats.data_set import SPLITS, TEST, TRAIN, VALIDATION, Annotated, DataSet
@@ -94,7 +93,6 @@ def train_and_test(
     network: ClipClassifier,
     protocol: Protocol,
     ready: Prepared,
-    machine: Machine,
     problems: Problems,
 ) -> tuple[Log, Floats]:
     """Return the training's log, and the scores of the test samples."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from boutline.analysis.report.page import render_benchmark
 from boutline.core.adaptation import AdaptRecipe
-from boutline.core.errors import InputError
+from boutline.core.errors import InputError, refuse_all
 from boutline.core.machine import Machine
 from boutline.core.recipe import ClipRecipe
 from boutline.core.wording import counted
@@ -53,7 +53,8 @@ def adapt_for(
         raise InputError("A benchmark runs in one process. Start it without a launcher.")
     tested = {one.video for one in data.samples[TEST]} | set(data.test_boxes)
     videos = sorted({one.video for split in SPLITS for one in data.samples[split]} | tested)
-    recordings = single_files(videos, videos[0].parent) + recordings_in(more, problems.progress)
+    recordings = single_files(videos, videos[0].parent) + recordings_in(more, problems)
+    refuse_all(problems.failures)
     without = set()
     if not on_test:
         # PanAf20k holds PanAf500's videos under the same names, though not always the same bytes.

@@ -134,7 +134,7 @@ def _read(source: Path, problems: Problems) -> tuple[Ethogram, Tracks]:
 def _read_labels(
     paths: Sequence[Path], footage: Location | None, problems: Problems
 ) -> list[Label]:
-    known = find_recordings(Path(footage), problems.progress) if footage else None
+    known = find_recordings(Path(footage), problems) if footage else None
     labels = read_labels(paths, known, problems)
     refuse_all(problems.failures)
     if not known:

@@ -60,7 +60,7 @@ def compare(
     folder.check_not_inputs([*files_among([Path(truth), Path(other)]), footage])
     problems = Problems(Progress(quiet=quiet))
     declared = read_ethogram(Path(ethogram)) if ethogram else None
-    known = find_recordings(Path(footage), problems.progress) if footage else None
+    known = find_recordings(Path(footage), problems) if footage else None
     first, second = (read_labels([Path(one)], known, problems) for one in (truth, other))
     rows, recordings = with_recordings(unify_spelling(first + second, declared), known, problems)
     if not all(any(row.subject for row in side) for side in (first, rows[len(first) :])):

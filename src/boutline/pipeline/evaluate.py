@@ -23,7 +23,6 @@ from boutline.core.machine import Machine
 from boutline.core.recipe import DEFAULT_RECIPE
 from boutline.core.spans import Flags
 from boutline.core.verdict import Verdict
-from boutline.core.wording import counted
 from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.locks import in_use
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder
@@ -40,6 +39,7 @@ from boutline.pipeline.progress import Progress
 from boutline.pipeline.results import (
     RESULT_FILES,
     describe_recipe,
+    describe_validation,
     describe_verdicts,
     note_adapted,
     shard_done,
@@ -245,9 +245,7 @@ def _report(
         ],
         timelines_lead="Your labels, above the predictions of a model that did not train on them.",
         method={
-            "Validation": f"{counted(folds, 'fold')} by {study.group_by}. All that is learned "
-            "from labels was learned anew in each, from its training part only. "
-            "Intervals resample whole groups.",
+            "Validation": describe_validation(folds, study.group_by),
             **describe_recipe(learner.recipe, learner.weights.source),
             **material.provenance(),
         },

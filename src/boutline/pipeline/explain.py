@@ -30,7 +30,7 @@ from boutline.pipeline.opening import open_model, with_background
 from boutline.pipeline.placing import assign, known_labels
 from boutline.pipeline.predict import in_sample_caution
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import write_files
+from boutline.pipeline.results import check_device, write_files
 from boutline.pipeline.saved import KnownFiles
 from boutline.pipeline.scoring import score_footage
 from boutline.pipeline.sorted_clips import footage_and_clips
@@ -72,9 +72,10 @@ def explain(
     names = ["report.html", "frames.csv", *(f"{stem}.png" for stem in STEMS.values())]
     folder = OutputFolder(Path(out), "attention maps", names)
     folder.check_not_inputs([*files_among(as_paths(labels)), footage, tracks])
+    check_device(machine, problems.progress)
     loaded = open_model(model, backbone, recipe, machine, tracked=bool(tracks))
     card, paths = loaded.card, as_paths(labels)
-    _, recordings = footage_and_clips(Path(footage), paths, problems.progress)
+    _, recordings = footage_and_clips(Path(footage), paths, problems)
     boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
     truths = _truths(recordings, boxes, paths, card.ethogram, problems) if paths else {}
     if labelled := {name for name, _ in truths}:

@@ -16,7 +16,7 @@ from boutline.core.errors import InputError, UnreadableVideoError
 from boutline.core.gopro import join_chapters
 from boutline.core.recording import Chapter, Recording, names_a_video
 from boutline.core.spans import Floats, Spans
-from boutline.core.wording import counted, some
+from boutline.core.wording import as_text, counted, some
 from boutline.formats.recordings_table import read_recordings_table, single_files
 from boutline.formats.table import squashed
 from boutline.pipeline.progress import Progress
@@ -30,7 +30,9 @@ from boutline.video.stills import is_still
 TABLE_NAME = "recordings.csv"
 
 
-def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) -> list[Recording]:
+def find_recordings(
+    footage: Path, problems: "Problems", *, stills: bool = False
+) -> list[Recording]:
     """Take a video, a folder or a recordings table. A folder's own recordings.csv is heeded."""
     if not footage.exists():
         raise InputError(f"{footage}: there is no such file or folder. Check the path.")
@@ -45,16 +47,16 @@ def find_recordings(footage: Path, progress: Progress, *, stills: bool = False) 
         hint = f"A {TABLE_NAME} in the footage's folder is read as its table, unless you rename it."
         raise InputError(f"{error}\n{hint}") from error
     known = {file_key(chapter.path) for recording in listed for chapter in recording.chapters}
-    found = find_videos(footage, stills=stills)
+    found = find_videos(footage, stills=stills, fail=problems.fail)
     others = single_files((video for video in found if file_key(video) not in known), footage)
     if not listed and not others:
-        pictures = any(find_videos(footage, stills=True))
+        pictures = any(find_videos(footage, stills=True, fail=problems.fail))
         remedy = "Still pictures can only be given as labels." if pictures else "Check the path."
         raise InputError(f"{footage} holds no video files, at any depth. {remedy}")
     if listed:
-        progress.say(f"Groups and chapters are taken from {table}.")
+        problems.progress.say(f"Groups and chapters are taken from {table}.")
     if listed and others:
-        progress.warn(
+        problems.progress.warn(
             f"{table} does not list {counted(len(others), 'video')} of its folder "
             f"({some((other.name for other in others), 3)}). Each is taken as a group of its own."
         )
@@ -136,13 +138,13 @@ class Problems:
 
     def fail(self, text: str) -> None:
         """Report footage or labels that could not be used at all."""
-        if text not in self.failures:
+        if (text := as_text(text)) not in self.failures:
             self.failures.append(text)
             self.progress.warn(text, "Failed")
 
     def note(self, text: str) -> None:
         """Report something that a reader of the results should know."""
-        if text not in self.notes:
+        if (text := as_text(text)) not in self.notes:
             self.notes.append(text)
             self.progress.warn(text)
 

@@ -96,7 +96,7 @@ def labels(
         _listed(observation), _listed(skip_observation), pool, _listed(split), rename or {},
         _listed(drop), _listed(unseen), all_watched,
     )  # fmt: skip
-    recordings = find_recordings(Path(footage), problems.progress) if footage else None
+    recordings = find_recordings(Path(footage), problems) if footage else None
     if to == "tracks":
         table = _tracks(paths, recordings, choices, problems)
     else:

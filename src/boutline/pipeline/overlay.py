@@ -61,7 +61,7 @@ def overlay(
     problems, paths = Problems(Progress(quiet=quiet)), as_paths(bouts)
     if not paths and not tracks:
         raise InputError("There is nothing to draw. Give --bouts, --tracks or both.")
-    recordings = find_recordings(Path(footage), problems.progress)
+    recordings = find_recordings(Path(footage), problems)
     folder = overlay_folder(Path(out), recordings)
     boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
     captions: dict[str, dict[str, Bouts]] = defaultdict(dict)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +21,15 @@ from boutline.core.survey import describe_survey
 from boutline.core.tracks import Key, title
 from boutline.core.wording import counted, length, some
 from boutline.formats.bout_table import bout_frame, with_clock_times
+from boutline.formats.fingerprints import FINGERPRINTS_FILE, identify, write_fingerprints
 from boutline.formats.locks import in_use
 from boutline.formats.output_folder import OutputFolder
-from boutline.formats.scores_file import read_scores
+from boutline.formats.scores_file import SCORES_FILE, read_scores
 from boutline.formats.sources import SOURCES_FILE, Sources, write_sources
 from boutline.formats.table import write_table
 from boutline.models.model import CARD, FINGERPRINT_LENGTH, Card, Model, read_card
 from boutline.pipeline.calls import Call
+from boutline.pipeline.earlier_results import say_what_leaves, with_evaluation
 from boutline.pipeline.footage import Problems, find_recordings, with_starts
 from boutline.pipeline.gpus import in_shards
 from boutline.pipeline.opening import open_model, with_background
@@ -39,7 +41,7 @@ from boutline.pipeline.results import (
     shard_done,
     write_results,
 )
-from boutline.pipeline.review_results import has_review, update_results
+from boutline.pipeline.review_results import has_review, undo_misplaced, update_results
 from boutline.pipeline.saved import PARTS, KnownFiles
 from boutline.pipeline.scoring import Scored, score_footage
 from boutline.pipeline.subjects import Tracks
@@ -85,7 +87,7 @@ def predict(
     folder.check_not_inputs([footage, tracks])
     with in_use(folder.path, call.machine):
         check_device(call.machine, problems.progress)
-        recordings = find_recordings(Path(footage), problems.progress)
+        recordings = find_recordings(Path(footage), problems)
         check_same_footage(folder.path, recordings)
         boxes = Tracks(Path(tracks), recordings, problems) if tracks else None
         loaded = open_model(model, backbone, recipe, call.machine, tracked=bool(tracks))
@@ -104,7 +106,8 @@ def predict(
 
 def prediction_folder(path: Path) -> OutputFolder:
     """Check that predictions can be written there."""
-    return OutputFolder(path, "predictions", (*RESULT_FILES, "scores.csv", SOURCES_FILE))
+    names = *RESULT_FILES, "scores.csv", SOURCES_FILE, FINGERPRINTS_FILE
+    return OutputFolder(path, "predictions", names)
 
 
 def predict_with(
@@ -118,11 +121,12 @@ def predict_with(
     scores_table: bool,
     dense: bool,
 ) -> Prediction:
-    """Do the work of `predict`. An evaluation's report lends its labels and figures to this one."""
+    """Do the work of `predict`. An evaluation's report lends its labels to this one."""
     card, known = model.card, KnownFiles(folder.path / PARTS)
     recordings = sources.recordings if tested else with_starts(sources.recordings, known.claims)
     labels = {each.key: each.truth for each in tested.held_out} if tested else {}
     scored = score_footage(recordings, tracks, model, known, machine, problems, dense=dense)
+    identities = {} if machine.shard else identify(recordings, known.fingerprint)
     del known  # Of many files, it takes as much memory as their results.
     if machine.shard:
         problems.progress.say(shard_done(machine))
@@ -136,6 +140,7 @@ def predict_with(
     summary[STATUS] = MODEL_ONLY
     unfamiliar = [key for key, one in scored.items() if one.unfamiliar]
     _note_oddities(scored, unfamiliar, problems)
+    say_what_leaves(folder.path, scored, problems)
 
     observed_s = sum(spans.total(each.observed) for each in found.values())
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())
@@ -162,23 +167,19 @@ def predict_with(
         failures=problems.failures,
         summary=summary,
     )
-    if tested:
-        report = replace(
-            report,
-            evaluation="evaluation/report.html",
-            metrics=tested.metrics,
-            held_out=tested.held_out,
-            method={**report.method, "Validation": tested.method["Validation"]},
-        )
+    report = with_evaluation(report, folder.path)
     reviewed = (folder.path / REVIEW_FOLDER).is_dir()
     with lock_of(folder.path) if reviewed else nullcontext(), folder.writing() as scratch:
+        check_same_footage(folder.path, recordings, identities)
         flagged = sources.model_copy(update={"recordings": recordings, "unfamiliar": unfamiliar})
         write_sources(flagged, scratch / SOURCES_FILE, folder.path)
         write_results(scratch, bouts, summary, report)
+        write_fingerprints(identities, scratch / SCORES_FILE)
         if scores_table:
             write_table(read_scores(scratch), scratch / "scores.csv")
     if has_review(folder.path):
-        corrected = update_results(Desk(folder.path)).summary
+        undo_misplaced(desk := Desk(folder.path), problems)
+        corrected = update_results(desk).summary
         summary = summary if corrected is None else corrected
         problems.progress.say("The folder's review is kept, and laid over the new predictions.")
     problems.progress.say(f"{lead}\nReport: {folder.path / 'report.html'}")

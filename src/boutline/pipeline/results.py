@@ -11,7 +11,7 @@ from boutline.analysis.report.page import Report, render
 from boutline.core.machine import Machine
 from boutline.core.recipe import AnyRecipe, ClipRecipe, TuningRecipe
 from boutline.core.verdict import Verdict
-from boutline.core.wording import length
+from boutline.core.wording import counted, length
 from boutline.formats.scores_file import SCORES_FILE, write_scores
 from boutline.formats.table import write_table
 from boutline.models.device import choose_device, unused_card
@@ -52,6 +52,14 @@ def describe_recipe(recipe: AnyRecipe, backbone: Source) -> dict[str, str]:
         "Recipe": f"{recipe.name}: a frame every {length(recipe.frames.stride_s)}, {context}",
         "Backbone": f"{backbone.title} (fingerprint {backbone.fingerprint[:12]}), {state}",
     }
+
+
+def describe_validation(folds: int, group_by: str) -> str:
+    """Return the report's line on what was held out."""
+    return (
+        f"{counted(folds, 'fold')} by {group_by}. All that is learned from labels was learned anew "
+        "in each, from its training part only. Intervals resample whole groups."
+    )
 
 
 def note_adapted(weights: Weights, files: Iterable[str], what: str, problems: Problems) -> None:

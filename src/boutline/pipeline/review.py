@@ -105,7 +105,7 @@ def open_desk(source: Path, out: Path | None, problems: Problems) -> Desk:
         if (holds := (read_manifest(out) or {}).get("holds", "predictions")) != "predictions":
             raise InputError(f"{out} holds {holds}. Give another folder with -o.")
         check_writable(out)
-        recordings = with_starts(find_recordings(source, problems.progress))
+        recordings = with_starts(find_recordings(source, problems))
         check_same_footage(out, recordings)
         if has_predictions(out):
             names = [each.name for each in read_sources(out / SOURCES_FILE, out).recordings]

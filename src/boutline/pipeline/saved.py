@@ -14,12 +14,13 @@ import numpy as np
 
 from boutline.core.recording import Chapter, Recording
 from boutline.core.spans import Spans
+from boutline.formats.fingerprints import file_stamp
 from boutline.formats.shelf import Shelf, key_of
 from boutline.pipeline.footage import Part
 from boutline.video.container import Claims, claims
 
 # Raise this with any change to what is saved, or to the results themselves.
-PARTS_VERSION = 1
+PARTS_VERSION = 2
 PARTS = "parts"
 
 Arrays = dict[str, np.ndarray[Any, Any]]
@@ -53,7 +54,7 @@ class KnownFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._shelf = folder, Shelf(folder, f"files{PARTS_VERSION}")
-        self._stamp, self._unreadable = cache(_stamp), set[Path]()
+        self._stamp, self._unreadable = cache(file_stamp), set[Path]()
 
     def claims(self, path: Path) -> Claims:
         """Return what a header says."""
@@ -76,14 +77,6 @@ class KnownFiles:
 
     def _key(self, chapter: Chapter) -> str:
         return key_of(self._stamp(chapter.path), chapter.rate)
-
-
-def _stamp(path: Path) -> str:
-    try:
-        stat = path.stat()
-    except OSError:
-        return ""
-    return key_of(str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 class Saved:

@@ -24,7 +24,7 @@ from boutline.formats.recordings_table import (
     relative_name,
 )
 from boutline.formats.table import column_key, squashed, write_table
-from boutline.pipeline.footage import file_key, find_recordings
+from boutline.pipeline.footage import Problems, file_key, find_recordings
 from boutline.pipeline.progress import Progress
 from boutline.video.container import claims
 from boutline.video.health import Health, examine
@@ -45,7 +45,8 @@ def scan(
 
     If `out` exists, its rows and the user's own columns are kept, and new files are added.
     `quick` does not decode the files through, and so misses garbled pictures. `fps` is the rate of
-    raw streams that do not state one.
+    raw streams that do not state one. The table's `attrs["failures"]` lists the files and folders
+    that could not be read.
     """
     footage, progress = Path(footage), Progress(quiet=quiet)
     if fps is not None and not 0 < fps < 10**4:
@@ -55,7 +56,7 @@ def scan(
         check_output(Path(out), (), "recordings table", read_listing)
     earlier = out and Path(out).exists() and Path(out).stat().st_size
     rows = _rows_to_keep(Path(out), home) if out and earlier else {}
-    _add_found(rows, footage, home, progress)
+    _add_found(rows, footage, home, problems := Problems(progress))
     paths = [Path(key) for key in rows]
     sizes = [path.stat().st_size if path.is_file() else 0 for path in paths]
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS))
@@ -66,8 +67,8 @@ def scan(
                 row.update(asdict(health))
                 advance(size)
                 if health.status != "ok":
-                    heading = "Failed" if health.status == "unreadable" else "Note"
-                    progress.warn(f"{row['file']}: {health.problem}", heading)
+                    report = problems.fail if health.status == "unreadable" else problems.note
+                    report(f"{row['file']}: {health.problem}")
     finally:
         pool.shutdown(cancel_futures=True)
     first: dict[str, str] = {}
@@ -83,6 +84,7 @@ def scan(
         write_table(table, Path(out))
     states = ", ".join(f"{n} {state}" for state, n in table["status"].value_counts().items())
     progress.say(f"{counted(len(table), 'file')}, {length(table['duration_s'].sum())}: {states}.")
+    table.attrs["failures"] = problems.failures
     return table
 
 
@@ -100,10 +102,10 @@ def _examine(path: Path, row: dict[str, object], *, quick: bool, fps: float | No
 
 
 def _add_found(
-    rows: dict[str, dict[str, object]], footage: Path, home: Path, progress: Progress
+    rows: dict[str, dict[str, object]], footage: Path, home: Path, problems: Problems
 ) -> None:
     taken = {name_key(str(row["recording"])) for row in rows.values()}
-    for recording in find_recordings(footage, progress):
+    for recording in find_recordings(footage, problems):
         new = [chapter for chapter in recording.chapters if file_key(chapter.path) not in rows]
         name, group = (
             _from_table(one, recording, home) for one in (recording.name, recording.group)

@@ -8,11 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from boutline.core.recording import Recording, name_key
-from boutline.formats.recordings_table import as_text
-from boutline.pipeline.footage import file_key, find_recordings
+from boutline.core.wording import as_text
+from boutline.pipeline.footage import Problems, file_key, find_recordings
 from boutline.pipeline.grouping import join_copies
 from boutline.pipeline.naming import Names
-from boutline.pipeline.progress import Progress
 from boutline.video.folders import find_videos
 from boutline.video.stills import is_still
 
@@ -20,7 +19,7 @@ UNKNOWN_SOURCE = "(stills from unknown videos)"
 
 
 def footage_and_clips(
-    footage: Path, label_paths: Sequence[Path], progress: Progress
+    footage: Path, label_paths: Sequence[Path], problems: Problems
 ) -> tuple[list[Recording], list[Recording]]:
     """Return the footage, and then that with the sorted clips that lie outside it.
 
@@ -28,12 +27,12 @@ def footage_and_clips(
     """
     roots = [path for path in label_paths if path.is_dir()]
     stills = os.path.realpath(footage) in map(os.path.realpath, roots)
-    recordings = find_recordings(footage, progress, stills=stills)
+    recordings = find_recordings(footage, problems, stills=stills)
     count, known = len(recordings), {file_key(c.path) for r in recordings for c in r.chapters}
     for root in roots:
         if all(file_key(video) in known for video in find_videos(root, stills=True)):
             continue
-        for clip in find_recordings(root, progress, stills=True):
+        for clip in find_recordings(root, problems, stills=True):
             if file_key(clip.chapters[0].path) not in known:
                 known.update(file_key(chapter.path) for chapter in clip.chapters)
                 name = as_text((root / clip.name).as_posix())

@@ -104,7 +104,7 @@ def load_study(
     problems: Problems,
 ) -> Study:
     """Read and check everything. Checks that need no video come first."""
-    to_predict, recordings = footage_and_clips(footage, label_paths, problems.progress)
+    to_predict, recordings = footage_and_clips(footage, label_paths, problems)
     declared = read_ethogram(ethogram_path) if ethogram_path else None
     labels = unify_spelling(read_labels(label_paths, recordings, problems), declared)
     wanted = {chapter.path for each in to_predict for chapter in each.chapters}

@@ -76,7 +76,7 @@ def summarize(
     folder, problems = OutputFolder(Path(out), "a summary", names), Problems(Progress(quiet=quiet))
     folder.check_not_inputs([*files_among(as_paths(labels)), footage])
     declared = read_ethogram(Path(ethogram)) if ethogram else None
-    known = find_recordings(Path(footage), problems.progress) if footage else None
+    known = find_recordings(Path(footage), problems) if footage else None
     origin = ""
     paths, checked, by = as_paths(labels), None, [by] if isinstance(by, str) else by
     if len(paths) == 1 and has_predictions(paths[0]):

@@ -22,7 +22,7 @@ from boutline.pipeline.footage import Problems, find_recordings
 from boutline.pipeline.gpus import in_shards
 from boutline.pipeline.overlay import overlay_folder, write_overlays
 from boutline.pipeline.progress import Progress
-from boutline.pipeline.results import shard_done
+from boutline.pipeline.results import check_device, shard_done
 from boutline.pipeline.saved import Arrays, KnownFiles, parts_beside
 from boutline.pipeline.subjects import Tracks
 from boutline.pipeline.sweep import Sweep
@@ -68,7 +68,8 @@ def track(
         raise InputError(f"Give a threshold from 0 up to 1, not {threshold:g}.")
     problems, table = Problems(Progress(quiet=quiet)), Path(out)
     check_output(table)
-    recordings = find_recordings(Path(footage), problems.progress)
+    check_device(call.machine, problems.progress)
+    recordings = find_recordings(Path(footage), problems)
     previews = overlay_folder(Path(preview), recordings) if preview else None
     with in_use(parts := parts_beside(table), call.machine):
         finder = Detector(str(detector), prompt, threshold, call.machine)

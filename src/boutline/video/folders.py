@@ -2,30 +2,59 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from boutline.core.recording import VIDEO_SUFFIXES
+from boutline.core.errors import InputError
+from boutline.core.recording import VIDEO_SUFFIXES, names_a_video
+from boutline.core.wording import as_text
 from boutline.video.stills import is_still
 
 # The videos that `overlay` writes are no footage, wherever they are kept.
 OVERLAY = re.compile(r"\.overlay\d*\.mp4$")
+# Windows and Linux keep these on every drive, and let nobody look inside.
+OF_THE_SYSTEM = ("System Volume Information", "lost+found")
 
 
-def find_videos(folder: Path, *, stills: bool = False) -> Iterator[Path]:
+def _refuse(problem: str) -> None:
+    raise InputError(problem)
+
+
+def find_videos(
+    folder: Path, *, stills: bool = False, fail: Callable[[str], None] = _refuse
+) -> Iterator[Path]:
     """Yield the videos at any depth, in name order, without hidden files and macOS sidecars.
 
     With `stills`, pictures come too, except a thumbnail that is named like a video beside it.
+    `fail` is told of every place that may hold footage and cannot be looked into.
     """
+
+    def cannot_list(error: OSError) -> None:
+        fail(
+            f"{as_text(error.filename)} cannot be looked into ({error.strerror}), so any footage "
+            "there is left out. Check that its drive is connected and that you may read it, or "
+            "move it out of the footage's folder."
+        )
+
     visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        real = Path(parent).resolve()
-        if real in visited:
+    for parent, folders, files in os.walk(folder, onerror=cannot_list, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "$")))
-        paths = [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
+        folders[:] = sorted(
+            name for name in folders if not name.startswith((".", "$", *OF_THE_SYSTEM))
+        )
+        paths = []
+        for path in (Path(parent, name) for name in sorted(files) if not name.startswith(".")):
+            try:
+                # A link to a folder on a drive that is not there is listed among the files.
+                path.stat()
+            except OSError as error:
+                if not (names_a_video(path.name) and isinstance(error, FileNotFoundError)):
+                    cannot_list(error)
+                    continue
+            paths.append(path)
         videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
         taken = {name for video in videos for name in (video.stem, video.name)}
         yield from (video for video in videos if not OVERLAY.search(video.name))

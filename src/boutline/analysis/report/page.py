@@ -1,5 +1,6 @@
 """Filling in the reports' templates."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from boutline.core import spans
 from boutline.core.bouts import REVIEWED
 from boutline.core.ethogram import Ethogram
 from boutline.core.verdict import Verdict
-from boutline.core.wording import counted, length
+from boutline.core.wording import as_text, counted, length
 
 # Told apart with every common kind of color blindness (Okabe and Ito), then repeated.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b98000", "#3c9bd0", "#6b5b95")
@@ -37,7 +38,10 @@ OVERALL = {
 
 @dataclass(frozen=True)
 class Report:
-    """What one page shows. A part that is left out has no section."""
+    """What one page shows. A part that is left out has no section.
+
+    A page of predictions has no `metrics` of its own, but may repeat an evaluation's `accuracy`.
+    """
 
     title: str
     lead: str
@@ -50,6 +54,7 @@ class Report:
     failures: Sequence[str] = ()
     summary: pd.DataFrame | None = None
     evaluation: str | None = None
+    accuracy: str = ""
     metrics: Metrics | None = None
     held_out: Sequence[HeldOut] = field(default=())
     over_recordings: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
@@ -74,6 +79,12 @@ def with_totals(
     values = {"totals": _totals(summary), "ethogram": ethogram, "checked": checked}
     section = _fill("totals.html", "", (), (), most_rows=MOST_ROWS, **values)
     return f"{page.partition(OPENS)[0]}{OPENS}{section}{CLOSES}{page.partition(CLOSES)[2]}"
+
+
+def accuracy_in(evaluation: str) -> str:
+    """Return the main held-out tables of an evaluation's page, which are escaped already."""
+    section = "".join(re.findall(r'(?s)<section id="accuracy">.*?</section>', evaluation))
+    return re.sub(r"(?s)<h3>Recording by recording</h3>.*(?=<h3>What is mistaken)", "", section)
 
 
 def render(report: Report) -> str:
@@ -190,7 +201,7 @@ def _fill(
     )
     environment.filters.update(counted=counted, span=length, figure=_figure)
     page = environment.get_template(template)
-    return page.render(title=title, notes=notes, failures=failures, **values)
+    return as_text(page.render(title=title, notes=notes, failures=failures, **values))
 
 
 def _embedded(figures: Mapping[str, bytes]) -> dict[str, str]:

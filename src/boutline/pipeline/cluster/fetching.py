@@ -49,7 +49,10 @@ def _track(given: Arguments, machine: Machine, progress: Progress) -> tuple[int,
 
 def _pieces(given: Arguments, parts: Path, progress: Progress) -> int:
     """Every shard needs every header, so they are read once, here."""
-    recordings, known = find_recordings(Path(given["footage"]), progress), KnownFiles(parts)
+    recordings, known = (
+        find_recordings(Path(given["footage"]), Problems(progress)),
+        KnownFiles(parts),
+    )
     return sum(
         1 + int(sum(known.claims(one.path).duration_s for one in each.chapters) // 60)
         for each in recordings
@@ -83,7 +86,7 @@ def _adapt(given: Arguments, machine: Machine, progress: Progress) -> tuple[int,
     check_unfinished(Path(given["out"]))
     settings = (given[name] for name in ("recipe", "backbone", "steps", "batch_size"))
     find_weights(read_adaptation(*settings).backbone.name)
-    recordings_in(as_paths(given["footage"]), progress)
+    recordings_in(as_paths(given["footage"]), Problems(progress))
     if given["detector"] or given["prompt"]:
         Detector(str(given["detector"] or DEFAULT_DETECTOR), given["prompt"], None, machine)
     return 0, True

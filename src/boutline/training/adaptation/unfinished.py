@@ -24,7 +24,7 @@ def take_up(
     If one is there, anything but the files' names and places must be as it was.
     """
     earlier: dict[str, Any] = {}
-    with suppress(OSError, ValueError, KeyError):
+    with suppress(OSError, ValueError, KeyError, RecursionError):
         stored = json.loads((folder / ABOUT).read_bytes())
         earlier = stored if (folder / stored["checkpoint"]).is_file() else {}
     files = list(dict.fromkeys(one.index.fingerprint for one in snippets))
