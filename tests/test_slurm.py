@@ -1,15 +1,22 @@
 """Jobs on a real Slurm, and the settings for them."""
 
+import shlex
 import subprocess
+import sys
 import time
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
+import torch
 
 import boutline
 import detectors
 from boutline import InputError, Slurm
 from boutline.formats.settings import read_slurm
+from boutline.pipeline import gpus
+from boutline.pipeline.calls import Call
+from boutline.training.team import Team
 from scenes import same_results
 
 SMALL = {"cores": 1, "memory_gb": 1}
@@ -34,7 +41,10 @@ def test_options_overrule_the_settings_file(tmp_path):
     assert (settings.partition, settings.time, settings.cores_of_a_node) == ("gpu", 5, 16)
     for text, message in (
         ('time = "12:00"', "time: .12:00. is unclear"),
-        ('partition = "a\\nb"', "partition"),
+        ('partition = "a\\nb"', "partition: it is empty, or has several lines"),
+        ('partition = ""', "partition: it is empty"),
+        ('sbatch.qos = ""', "sbatch.qos: it is empty"),
+        ('sbatch."--qos" = "long"', "sbatch: .--qos. is no option"),
         ("gpu = 1", "gpu: there is no such setting"),
     ):
         path.write_text(text)
@@ -48,6 +58,38 @@ def test_a_computer_without_slurm_says_so(command, done, tmp_path, monkeypatch):
     assert "Log in to the cluster" in command(*given, "--slurm").err
     assert "Add --slurm" in command(*given, "--gpus", 1).err
     assert "No jobs were submitted" in command("status", tmp_path).err
+
+
+def test_memory_is_asked_for_in_one_way(tmp_path):
+    slurm = Slurm(memory_gb=4, sbatch={"mem-per-cpu": "1G"})
+    with pytest.raises(InputError, match="memory_gb and mem-per-cpu"):
+        boutline.submit(boutline.predict, "model", "cards", tmp_path, slurm=slurm)
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "asks"),
+    [
+        ({"gres": "gpu:a100:1"}, True),
+        ({"gpus_per_node": 2}, True),
+        ({"gres": "tmp:10G", "gpus": False, "constraint": "gpu"}, False),
+        ({"gres": "gpu:0"}, False),
+    ],
+)
+def test_gpus_can_be_asked_for_through_sbatch(sbatch, asks):
+    assert Slurm(sbatch=sbatch).asks_for_gpus == asks
+
+
+def test_gpus_do_without_nccl_where_there_is_none(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: False)
+    monkeypatch.setattr(gpus, "gpus_of", lambda _: ["0", "1"])
+    assert gpus.as_team(Call.of(boutline.adapt, tmp_path / "absent", tmp_path / "out")) is None
+
+    asked = {}
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr("accelerate.PartialState", lambda **given: asked.update(given) or Mock())
+    Team(torch.device("cuda"))
+    assert asked["backend"] == "gloo"
 
 
 def wait_until(condition):
@@ -95,6 +137,44 @@ def test_folds_and_tracks_are_arrays_too(done, season, recipe, machine, tmp_path
     pd.testing.assert_frame_equal(pd.read_csv(given[1]), alone.tracks, atol=0.11)
     assert boutline.status(tmp_path / "test", wait=True).finished
     assert same_results(tmp_path / "test", done.run.folder / "evaluation")
+
+
+@pytest.mark.slurm
+def test_a_job_is_submitted_from_inside_one_with_memory_by_the_core(done, tmp_path):
+    out, settings = tmp_path / "out", tmp_path / "cluster.toml"
+    settings.write_text('jobs = 1\ncores = 1\nsbatch.mem-per-cpu = "1G"')
+    given = [done.run.model, done.footage / "v0.mp4", "-o", out, "--slurm-settings", settings]
+    inner = [sys.executable, "-m", "boutline", "predict", *map(str, given), "--slurm", "--no-wait"]
+    outer = ["sbatch", "--wait", "--array=1", "--mem=1G", f"--output={tmp_path / 'outer.log'}"]
+    subprocess.run([*outer, "--wrap", shlex.join(inner)], check=True)
+    assert boutline.status(out, wait=True).finished
+
+
+@pytest.mark.slurm
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a GPU that cannot be used")
+def test_a_job_with_a_gpu_does_not_run_on_the_cpu(done, recipe, tmp_path):
+    options = {"recipe": recipe, "slurm": Slurm(gpus=1, **SMALL)}
+    with pytest.raises(InputError, match="asked for an NVIDIA graphics card"):
+        boutline.submit(boutline.train, done.footage, done.labels, tmp_path, **options)
+
+
+@pytest.mark.slurm
+def test_a_preempted_job_waits_and_is_not_submitted_again(done, vjepa, machine, tmp_path):
+    (recipe := tmp_path / "small.toml").write_text(ADAPTING.format(backbone=vjepa))
+    out, options = tmp_path / "out", {"recipe": recipe, "machine": machine}
+    slurm = Slurm(**SMALL)
+    (job,) = boutline.submit(
+        boutline.adapt, done.footage, out, slurm=slurm, wait=False, **options
+    ).tasks.job
+    wait_until((out / "log.csv").exists)
+    # As preemption does, this ends the job with SIGTERM and puts it back in the queue.
+    subprocess.run(["scontrol", "requeuehold", job], check=True)
+    state = ["squeue", "--noheader", "--format=%T", f"--job={job}"]
+    wait_until(lambda: b"PENDING" in subprocess.check_output(state))
+    tasks = boutline.status(out, resubmit=True).tasks
+    assert (tasks.job.tolist(), tasks.state.tolist()) == ([job], ["waiting"])
+    subprocess.run(["scontrol", "release", job], check=True)
+    assert boutline.status(out, wait=True).finished
 
 
 def requeued(out, begun):

@@ -3,11 +3,27 @@
 import re
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-# It becomes one line of a batch script.
-Word = Annotated[str, Field(pattern=r"^[^\r\n]+$")]
 UNITS = {"d": 1440, "h": 60, "m": 1}
+
+
+def _one_line(given: object) -> object:
+    """It becomes one line of a batch script."""
+    if isinstance(given, str) and (not given.strip() or {"\r", "\n"} & set(given)):
+        raise ValueError("it is empty, or has several lines. Give it on one line, or leave it out")
+    return given
+
+
+def _named_as_options(options: dict[str, object]) -> dict[str, object]:
+    for name in options:
+        if not re.fullmatch(r"[a-z][a-z_-]*", name):
+            raise ValueError(f'"{name}" is no option of sbatch. Write it as in qos = "long"')
+    return options
+
+
+Word = Annotated[str, BeforeValidator(_one_line)]
+Value = Annotated[str | bool | int, BeforeValidator(_one_line)]
 
 
 def _minutes(given: object) -> object:
@@ -44,7 +60,26 @@ class Slurm(BaseModel):
     account: Word | None = None
     requeues: Annotated[int, Field(ge=0)] = 20
     setup: list[str] = []
-    sbatch: dict[Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")], Word | bool | int] = {}
+    sbatch: Annotated[dict[str, Value], AfterValidator(_named_as_options)] = {}
+
+    @property
+    def options(self) -> dict[str, str | bool | int]:
+        """Those of `sbatch` that are not switched off."""
+        return {name: value for name, value in self.sbatch.items() if value is not False}
+
+    @property
+    def memory_by_share(self) -> str | None:
+        """The option, if any, that asks for memory by the core or GPU. sbatch refuses --mem too."""
+        return next((name for name in self.options if re.match("mem[-_]per[-_]", name)), None)
+
+    @property
+    def asks_for_gpus(self) -> bool:
+        """Also through `sbatch`, which is where a kind of GPU is named."""
+        return bool(self.gpus) or any(
+            name.startswith("gpus") or (name.startswith(("gres", "tres")) and "gpu" in str(value))
+            for name, value in self.options.items()
+            if str(value).rpartition(":")[2] != "0"
+        )
 
     @property
     def cores_of_a_node(self) -> int:
@@ -52,6 +87,8 @@ class Slurm(BaseModel):
         return self.cores or 8 * self.gpus or 2
 
     @property
-    def memory_of_a_node_gb(self) -> float:
-        """Enough for every shipped recipe that suits such a node."""
+    def memory_of_a_node_gb(self) -> float | None:
+        """Enough for every shipped recipe that suits such a node, unless `sbatch` says how much."""
+        if self.memory_by_share or "mem" in self.options:
+            return None
         return self.memory_gb or 32 * self.gpus or 8

@@ -46,6 +46,9 @@ def as_team(call: Call) -> Outcome | None:
     """Let several GPUs train together. Return None if this process is to train."""
     if len(gpus := gpus_of(call.machine)) < 2 or "WORLD_SIZE" in os.environ:
         return None
+    # GPUs exchange gradients through NCCL, which Windows lacks. There, the first trains alone.
+    if torch.cuda.is_available() and not torch.distributed.is_nccl_available():
+        return None
     with socket.create_server(("127.0.0.1", 0)) as free:
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
     shared |= {"WORLD_SIZE": str(len(gpus)), "LOCAL_WORLD_SIZE": str(len(gpus))}

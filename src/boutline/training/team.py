@@ -20,9 +20,12 @@ class Team:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
             from accelerate import PartialState
 
-            self._state = state = PartialState(cpu=device.type == "cpu", timeout=PATIENCE)
+            on_cpu = device.type == "cpu"
+            # accelerate would take NCCL for GPUs, also on Windows, which lacks it.
+            backend = None if on_cpu or torch.distributed.is_nccl_available() else "gloo"
+            self._state = state = PartialState(cpu=on_cpu, backend=backend, timeout=PATIENCE)
             self.rank, self.size = state.process_index, state.num_processes
-            self.device = device if device.type == "cpu" else state.device
+            self.device = device if on_cpu else state.device
 
     @property
     def leads(self) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError
+from submitit.helpers import clean_env
 
 from boutline.core.errors import InputError
 from boutline.pipeline.cluster.plan import Plan, outcome_path
@@ -17,6 +19,8 @@ from boutline.pipeline.cluster.task import work
 
 # A task is told this long before its limit. Slurm may tell it up to a minute sooner.
 WARNING_S = 300
+# These say which cluster is meant and what the user asks of every job, also outside a job.
+STANDING = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
 
 
 def check_slurm() -> None:
@@ -54,7 +58,7 @@ def enqueue(plan: Plan, folder: Path, shards: Sequence[int], running: Sequence[s
 
 
 def _submit(plan: Plan, folder: Path, tasks: Sequence[int], after: Sequence[str]) -> list[str]:
-    slurm, place = plan.slurm, folder.absolute()
+    slurm, place, memory_gb = plan.slurm, folder.absolute(), plan.slurm.memory_of_a_node_gb
     arrays = dict.fromkeys(job.partition("_")[0] for job in after)
     executor = SlurmExecutor(place)
     executor.update_parameters(
@@ -66,7 +70,7 @@ def _submit(plan: Plan, folder: Path, tasks: Sequence[int], after: Sequence[str]
         ntasks_per_node=plan.processes,
         cpus_per_task=plan.cores,
         gres=f"gpu:{slurm.gpus}" if slurm.gpus else None,
-        mem=f"{math.ceil(slurm.memory_of_a_node_gb * 1024)}M",
+        mem=f"{math.ceil(memory_gb * 1024)}M" if memory_gb else None,
         dependency=":".join(["afterany", *arrays]) if after else None,
         signal_delay_s=min(WARNING_S, slurm.time * 60 // 4),
         array_parallelism=len(tasks),
@@ -75,18 +79,21 @@ def _submit(plan: Plan, folder: Path, tasks: Sequence[int], after: Sequence[str]
         stderr_to_stdout=True,
         # Some versions of srun do not take the cores from the job.
         srun_args=[f"--cpus-per-task={plan.cores}", "--kill-on-bad-exit=1"],
-        additional_parameters={"requeue": True}
-        | {name: value for name, value in slurm.sbatch.items() if value is not False},
+        additional_parameters={"requeue": True} | slurm.options,
     )
+    standing = {name: value for name, value in os.environ.items() if name.startswith(STANDING)}
     try:
-        # submitit would print sbatch's complaint as well as raise it.
-        with redirect_stderr(io.StringIO()):
+        # submitit would print sbatch's complaint as well as raise it. From inside a job, the new
+        # one would inherit that job's memory, tasks and nodes.
+        with redirect_stderr(io.StringIO()), clean_env():
+            os.environ |= standing
             jobs = executor.map_array(work, [str(place)] * len(tasks), tasks) if tasks else []
     except FailedJobError as error:
+        memory = f", {memory_gb:g} GB" if memory_gb else ""
         raise InputError(
             f"Slurm refused the job: {str(error).strip()}\nIt asked for {slurm.time} minutes, "
-            f"{slurm.cores_of_a_node} cores, {slurm.memory_of_a_node_gb:g} GB and {slurm.gpus} "
-            "GPUs. `sinfo` lists what the cluster has."
+            f"{slurm.cores_of_a_node} cores{memory} and {slurm.gpus} GPUs. `sinfo` lists what the "
+            "cluster has."
         ) from error
     return [job.job_id for job in jobs]
 

@@ -106,7 +106,8 @@ def _tasks(folder: Path, *, settled: bool = False) -> pd.DataFrame:
     queued, rows = queue.queued(plan), []
     for task in range(plan.shards + 1):
         job, outcome = plan.ids.get(task, ""), Outcome.read(outcome_path(folder, task))
-        if outcome and not (settled and job in queued):
+        # A job that was preempted has stopped with an error, and Slurm runs it again by itself.
+        if outcome and not (job in queued and (settled or outcome.error)):
             state, note = (FAILED, outcome.error) if outcome.error else (DONE, "")
         elif job not in queued:
             state, note = (

@@ -43,6 +43,8 @@ def submit(
         raise InputError("--slurm makes its own shards. Leave out --shard.")
     if "%" in str(folder.absolute()):
         raise InputError(f"Slurm cannot write logs in {folder.absolute()}: avoid the % sign.")
+    if slurm.memory_gb and slurm.memory_by_share:
+        raise InputError(f"memory_gb and {slurm.memory_by_share} both set the memory. Give one.")
     queue.check_slurm()
     with in_use(folder):
         if going := bool((earlier := read_plan(folder)) and queue.queued(earlier)):

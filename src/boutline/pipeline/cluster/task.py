@@ -24,6 +24,10 @@ def work(place: str, task: int) -> None:
     if not (plan := read_plan(folder)):
         sys.exit(f"{folder} is not there on {job.hostname}. -o must be on a disk that all share.")
 
+    if not job.global_rank:
+        # What a preempted run of this job left is no longer how it ended.
+        outcome_path(folder, task).unlink(missing_ok=True)
+
     def out_of_time(*_: object) -> None:
         late.append(True)
         signal.raise_signal(signal.SIGTERM)
@@ -35,6 +39,9 @@ def work(place: str, task: int) -> None:
         TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
     shard = f"{task + 1}/{plan.shards}" if task < plan.shards else None
     call = Call.from_json(plan.call).on(shard=shard, cores=plan.cores)
+    if plan.slurm.asks_for_gpus and call.machine.device == "auto":
+        # Otherwise a GPU that PyTorch cannot use would stand idle beside a slow job.
+        call = call.on(device="cuda")
     try:
         ready = shard or all(got_through(folder, one) for one in range(plan.shards))
         outcome = Outcome(error=STOPPED if late else WAITS)
@@ -50,7 +57,9 @@ def work(place: str, task: int) -> None:
             print(REQUEUED, flush=True)
             subprocess.run(["scontrol", "requeue", job.job_id], check=True)
             return
-        outcome = Outcome(error=f"It ran out of time {plan.slurm.requeues + 1} times.")
+        outcome = Outcome(
+            error=f"It was started {plan.slurm.requeues + 1} times, and time ran out."
+        )
     if not job.global_rank or outcome.error:
         outcome.write(outcome_path(folder, task))
     if outcome.error:
