@@ -94,8 +94,8 @@ export class Player {
     return { tile, index };
   }
 
-  // Safari, and at times Chromium, says `seeked` before the frame can be drawn, so it is drawn again
-  // once it can be. Nothing waits for that: a hidden tab or an unchanged frame never says so.
+  // Safari, and at times Chromium, says `seeked` before the frame can be drawn, so it is drawn
+  // again once it can be. Nothing waits for that: a hidden tab or the same frame never says so.
   #watch(tile, index, turn) {
     const { video, frames } = tile;
     const request = video.requestVideoFrameCallback?.(() => {
