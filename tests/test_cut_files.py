@@ -9,8 +9,20 @@ import av
 import pytest
 
 from boutline.video import index
+from boutline.video.frames import read_frames
 from boutline.video.health import examine
-from camera_files import MJPEG, MP4, QUALITY, TRAP, Camera, claim_frames, locate, overwrite, record
+from camera_files import (
+    MJPEG,
+    MP4,
+    QUALITY,
+    TRAP,
+    Camera,
+    claim_frames,
+    locate,
+    overwrite,
+    read_number,
+    record,
+)
 
 CHUNK_HEADER = 8
 AVIS = {
@@ -60,6 +72,17 @@ def test_an_avi_that_holds_all_its_frames_is_not_cut(indexed):
         for content in counted, counted[:-100], without_index, counted + bytes(4096):
             found = indexed(content)
             assert (found.duration_s, found.cut_short) == (pytest.approx(6), False)
+
+
+@pytest.mark.parametrize("camera", AVIS.values(), ids=AVIS)
+def test_frames_after_blank_sectors_of_an_avi_keep_their_times(camera, indexed):
+    whole = record(camera)
+    start, end = (locate(whole)[number].start + 20 for number in (15, 30))
+    found = indexed(overwrite(whole, start, bytes(end - start)))
+    shown = [(frame.time_s, read_number(frame.picture(160, 96))) for frame in read_frames(found)]
+    assert shown[-1][1] == camera.ticks - 1
+    assert [round(time_s * camera.rate) for time_s, _ in shown] == [number for _, number in shown]
+    assert (found.cut_short, found.remark) == (False, "It lacks 15 frames that its index lists.")
 
 
 def test_an_avi_that_was_never_finished_lacks_an_unknown_length(indexed):

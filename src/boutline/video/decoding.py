@@ -182,7 +182,9 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> 
                 slot = max(slot + 1, int(damage.key_packets[damage.stretch[packet]]))
             else:
                 slot = packet
-            if slot < len(needed) and not index.hidden[slot]:
+            # A frame that waited in the decoder for lost ones would take a later frame's time.
+            late = packet < slot < len(needed) and damage.spoils(slot)
+            if slot < len(needed) and not index.hidden[slot] and not late:
                 start_s, end_s = float(index.starts_s[slot]), float(index.ends_s[slot])
                 yield Decoded(
                     start_s, end_s, index.number_at(start_s), packet, decoded, aspect, scaler

@@ -19,6 +19,7 @@ from boutline.core import spans
 from boutline.core.errors import UnreadableVideoError
 from boutline.core.files import checksum
 from boutline.core.spans import Flags, Floats, Ints, Spans
+from boutline.core.wording import counted
 from boutline.video.container import MOST_PIXELS, open_video, picture_streams
 from boutline.video.ending import Held, ending
 from boutline.video.isolation import Apart, pulse
@@ -29,6 +30,7 @@ GAP_S = 0.25
 # MPEG streams whose clock leaps this far were joined or restarted, not paused.
 CLOCK_LEAP_S = 60.0
 STORED_FIELDS = 8
+AVI_CHUNK_HEADER_BYTES = 8
 # In these containers, a packet that a seek lands on can be told by its place in the file.
 SEEKABLE = ("mov", "matroska")
 NO_RATE = (
@@ -177,10 +179,11 @@ def _build(
         raise UnreadableVideoError(path, "it holds no frames. Leave it out.")
     keys[0] = True
 
-    layout = container.format.name
+    layout, fingerprint, remark = container.format.name, "", ""
+    if layout == "avi" and (lost := _mend_count(stream, table[:, 7], dts, keys, corrupt)):
+        fingerprint, remark = "mended", f"It lacks {counted(lost, 'frame')} that its index lists."
     raw = layout in ("h264", "hevc")
     in_display_order = raw or layout == "avi" or bool(np.isnan(pts).any())
-    fingerprint = ""
     if raw or np.isnan(dts if in_display_order else pts).all():
         # The stream's own average and guessed rates are an invented 25 here.
         if declared := stream.codec_context.framerate:
@@ -195,7 +198,6 @@ def _build(
     else:
         times_s = _filled(dts) if in_display_order else pts.copy()
 
-    remark = ""
     if layout in ("mpegts", "mpeg") and len(table) > 2:
         leaps = _mend_clock(times_s, _filled(dts))
         for at in leaps:
@@ -250,6 +252,27 @@ def _filled(times_s: Floats) -> Floats:
         return np.nan_to_num(times_s)
     step_s = float(np.median(np.diff(times_s[known]) / np.diff(known)))
     return np.interp(at, known, times_s[known] - known * step_s) + at * step_s
+
+
+def _mend_count(
+    stream: VideoStream, places: Floats, dts: Floats, keys: Flags, corrupt: Flags
+) -> int:
+    """Give an AVI's packets the times in its index, in place, if some were lost between them.
+
+    FFmpeg times them by counting, so all that follow a blank sector would come too early.
+    Return how many were lost.
+    """
+    listed = list(stream.index_entries) if len(stream.index_entries) > len(places) else []
+    numbers = {entry.pos + AVI_CHUNK_HEADER_BYTES: number for number, entry in enumerate(listed)}
+    found = np.array([numbers.get(int(place), -1) for place in places])
+    lost = np.diff(found, prepend=-1) - 1
+    if lost.min() < 0 or not lost.any():
+        return 0
+    dts[:] = [listed[number].timestamp * float(stream.time_base or 0) for number in found]
+    keys[1:] = [listed[number].is_keyframe for number in found[1:]]
+    # The damage began in the packet before.
+    corrupt[np.maximum(np.flatnonzero(lost) - 1, 0)] = True
+    return int(lost.sum())
 
 
 def _mend_clock(times_s: Floats, dts: Floats) -> list[int]:
