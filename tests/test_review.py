@@ -256,6 +256,15 @@ def test_nothing_of_a_persons_is_overwritten_or_laid_over_other_footage(done, tm
             boutline.review(out, update=True)
 
 
+@pytest.mark.parametrize("damage", ["", "[1]", "[" * 5000], ids=["empty", "list", "deep"])
+def test_a_damaged_list_of_written_tables_costs_only_a_backup(done, tmp_path, damage):
+    out = copy_of(done, tmp_path)
+    boutline.review(out, update=True, within=10, quiet=True)
+    (out / "review/written.json").write_text(damage)
+    boutline.review(out, update=True, quiet=True)
+    assert (out / "reviewed.csv.bak").read_text() == (out / "reviewed.csv").read_text()
+
+
 def test_footage_that_moved_is_named_and_can_be_given_again(done, tmp_path, machine):
     out, query = copy_of(done, tmp_path), {"recording": NEW, "subject": "", "tile": 0}
     shutil.move(out.parent / "footage", tmp_path / "elsewhere")

@@ -12,6 +12,7 @@ from boutline.core.ethogram import OBSERVED
 from boutline.core.files import back_up, checksum, replacing
 from boutline.core.tracks import Key
 from boutline.formats.bout_table import REQUIRED
+from boutline.formats.content import MISSHAPEN
 from boutline.formats.table import write_table
 from boutline.reviewing.desk import Desk
 from boutline.reviewing.journal import REVIEW_FOLDER
@@ -70,7 +71,11 @@ def _frame(rows: list[Row]) -> pd.DataFrame:
 def write_own(table: pd.DataFrame, folder: Path, name: str) -> None:
     """Replace a table. If somebody has changed it, their copy is kept beside it."""
     path, ledger = folder / name, folder / REVIEW_FOLDER / "written.json"
-    written = json.loads(ledger.read_bytes()) if ledger.exists() else {}
+    try:
+        written = dict(json.loads(ledger.read_bytes()))
+    except (FileNotFoundError, *MISSHAPEN):
+        # Without it, every table counts as edited, and so is kept.
+        written = {}
     if path.exists() and checksum(path) != written.get(name):
         back_up(path)
     write_table(table, path)
