@@ -1,13 +1,30 @@
 PYTHON ?= python3
 BIN = .venv/bin
+UV = $(BIN)/uv
+# For the passes at other versions: a Python by its number or path, where its torch comes from,
+# and what to run.
+LOWEST_PYTHON = 3.11
+NEWEST_PYTHON = 3.13
+TORCH = --torch-backend cpu
+TESTS = @tests/quick.txt
 
-.PHONY: demo test test-slurm lint
+.PHONY: demo test test-lowest test-newest test-slurm lint
 
 demo: .venv/installed
 	$(BIN)/boutline demo -o boutline-demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-lowest: VERSIONS = --resolution lowest-direct
+test-lowest: BASE = $(LOWEST_PYTHON)
+test-newest: VERSIONS = --upgrade
+test-newest: BASE = $(NEWEST_PYTHON)
+test-lowest test-newest: .venv/installed
+	$(UV) venv --quiet --clear --system-site-packages --python $(BASE) .venvs/$@
+	$(UV) pip install --python .venvs/$@ $(VERSIONS) $(TORCH) --editable '.[test]'
+	.venvs/$@/bin/python -c 'import sys, torch; print(sys.version, "torch", torch.__version__)'
+	.venvs/$@/bin/pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # Needs root, and the packages that tests/with-slurm names.
 test-slurm: .venv/installed

@@ -1,4 +1,5 @@
 import os
+import pkgutil
 import shutil
 import signal
 import sys
@@ -10,6 +11,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import boutline
+import boutline.video
 import camera_files
 import scenes
 from boutline.cli.main import main
@@ -18,6 +20,11 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 # A shell's background jobs ignore Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# pytest's warning filters do not reach the decoders' processes, and this one takes no pattern.
+os.environ["PYTHONWARNINGS"] = ",".join(
+    f"error::DeprecationWarning:boutline.video.{module.name}"
+    for module in pkgutil.iter_modules(boutline.video.__path__)
+)
 
 SMALL_RECIPE = """
 [frames]
