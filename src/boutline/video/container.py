@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import av
 from av.container import InputContainer
@@ -46,7 +46,8 @@ def open_video(path: Path) -> InputContainer:
         if is_still(path):
             return av.open(as_plain_bitmap(path), "r", format="ppm_pipe")
         # In a relative name, FFmpeg would take what precedes a colon for a protocol.
-        return av.open(str(path.absolute()), "r", container_options=ONLY_THIS_FILE, **ANY_TAGS)
+        opened = av.open(str(path.absolute()), "r", container_options=ONLY_THIS_FILE, **ANY_TAGS)
+        return cast(InputContainer, opened)
     except PermissionError as error:
         raise UnreadableVideoError(path, "you lack permission to read it.") from error
     except failures as error:
