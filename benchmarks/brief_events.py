@@ -38,7 +38,7 @@ def stitch(rats, clips, count, event_frames, path):
     rearing = cycle(clips.recording[clips.rears])
     with av.open(str(path), "w") as output:
         stream = output.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "g": "25"})
-        stream.width, stream.height = SIZE
+        stream.codec_context.width, stream.codec_context.height = SIZE
         for number in range(count):
             event = number % ONE_IN == ONE_IN // 2
             with av.open(str(rats / next(rearing if event else grooming))) as clip:

@@ -110,7 +110,7 @@ def grainy(tmp_path_factory):
     options = {"preset": "superfast", "x264-params": "keyint=12:bframes=3:b-adapt=0:scenecut=0"}
     with av.open(str(path), "w") as output:
         stream = output.add_stream("libx264", rate=30, options=options)
-        stream.width, stream.height = 1280, 720
+        stream.codec_context.width, stream.codec_context.height = 1280, 720
         for number in range(24):
             planes = np.roll(ground, 3 * number, 1) + random.integers(
                 9, size=ground.shape, dtype=np.uint8

@@ -121,7 +121,7 @@ def test_a_cut_chapter_never_shifts_the_next(done, tmp_path, machine, suffix, co
     path = tmp_path / f"cut.{suffix}"
     with av.open(str(done.footage / "v0.mp4")) as source, av.open(str(path), "w") as output:
         stream = output.add_stream(codec, rate=10, width=64, height=48)
-        stream.pix_fmt = "yuvj420p"
+        stream.codec_context.pix_fmt = "yuvj420p"
         for frame in source.decode(video=0):
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))

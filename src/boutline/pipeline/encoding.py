@@ -139,7 +139,7 @@ def _legs(files: list[Missing], cores: int) -> Iterator[Missing]:
     later_s = sum(lengths_s) - np.cumsum(lengths_s)
     for missing, own_s, after_s in zip(files, lengths_s, later_s, strict=True):
         numbers = np.unique([block.number for block in missing])
-        count = count_legs([next(iter(missing)).feed.index], own_s, after_s, cores)
+        count = count_legs(own_s, after_s, cores)
         for own in np.array_split(numbers, min(count, len(numbers))):
             yield {b: place for b, place in missing.items() if own[0] <= b.number <= own[-1]}
 

@@ -24,8 +24,6 @@ BLOCKS_AHEAD = 3
 # A leg begins by decoding up to two groups of pictures that the one before it decoded too.
 SHORTEST_LEG_S = 20.0
 LONGEST_LEG_S = 600.0
-# Without seeking, each leg reads through all of its file that comes before it.
-LEGS_WITHOUT_SEEKING = 8
 
 Item = TypeVar("Item")
 
@@ -56,7 +54,6 @@ def blocks_of(encoder: Encoder, feed: Feed, wanted: Spans | None = None) -> list
 
 
 def count_legs(
-    files: Sequence[VideoIndex],
     own_s: float,
     later_s: float,
     cores: int,
@@ -64,10 +61,7 @@ def count_legs(
     longest_s: float = LONGEST_LEG_S,
 ) -> int:
     """Say into how many legs to cut some footage, so that all cores finish at about one time."""
-    longest_s = min(longest_s, LONGEST_LEG_S)
-    if any(index.places is None for index in files):
-        longest_s = max(longest_s, max(index.duration_s for index in files) / LEGS_WITHOUT_SEEKING)
-    length_s = min((own_s + later_s) / cores, longest_s)
+    length_s = min((own_s + later_s) / cores, longest_s, LONGEST_LEG_S)
     most = int(own_s // max(least_s, SHORTEST_LEG_S))
     return max(min(math.ceil(own_s / max(length_s, EPSILON_S) - 0.01), most), 1)
 

@@ -177,11 +177,11 @@ class Sweep:
         if not job.subjects or not len(_missing(wanted, job.pieces)):
             return [(job, None, work)]
         course = job.course = self._reader.course(job.subjects)
-        indexes, length_s, legs = [part.index for part in job.parts], job.parts[-1].end_s, []
+        length_s, legs = job.parts[-1].end_s, []
         for first_s, last_s in wanted.tolist():
             own_s = max(min(last_s, length_s) - first_s, 0)
             count = count_legs(
-                indexes, own_s, later_s, self._reader.at_once, course.least_s, course.longest_s
+                own_s, later_s, self._reader.at_once, course.least_s, course.longest_s
             )
             for leg in pairwise([*(first_s + own_s * at / count for at in range(count)), last_s]):
                 legs += _missing(spans.as_spans(leg), job.pieces).tolist()

@@ -5,15 +5,12 @@ This runs in the decoder's own process. `frames.py` is the way in.
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import cast
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 from PIL import Image
@@ -21,14 +18,17 @@ from PIL import Image
 from boutline.core import spans
 from boutline.core.boxes import Boxes
 from boutline.core.spans import Flags, Spans
-from boutline.video.container import MOST_PIXELS, open_video
-from boutline.video.index import VideoIndex, packets
+from boutline.video.container import MOST_PIXELS
+from boutline.video.index import VideoIndex
+from boutline.video.seeking import opened_at
 from boutline.video.sparing import MOST_SPARED, looks_whole
 
 Picture = NDArray[np.uint8]
 
 # A damaged frame comes out after the B-frames built on it, so each waits this many frames.
 HELD_BACK = 4
+# Without the last two, the pixels depend on the processor, and V-JEPA amplifies the difference.
+SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Decoded:
         if self._quarter_turns % 2:
             width, height = height, width
         scaled = self._scaler.reformat(
-            self.planes, width, height, "rgb24", interpolation="AREA", threads=1
+            self.planes, width, height, "rgb24", interpolation=SCALING, threads=1
         )
         picture = np.rot90(scaled.to_ndarray(), self._quarter_turns)
         matrix = self.planes.side_data.get("DISPLAYMATRIX")
@@ -161,7 +161,7 @@ def _with_spared(index: VideoIndex, frames: Iterator[Decoded], spare: Flags) -> 
 def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> Iterator[Decoded]:
     scaler = VideoReformatter()
     slot = -1
-    with _opened_at(index, int(needed.argmax())) as (container, first, pictures):
+    with opened_at(index, int(needed.argmax())) as (container, first, pictures):
         stream = cast(VideoStream, container.streams[index.stream])
         # Frame threads drop the last frames of a cut file and hide its errors. With slice threads,
         # H.264 does not check that a picture is complete, and so passes most garbled ones.
@@ -189,38 +189,6 @@ def _decode(index: VideoIndex, damage: _Damage, needed: Flags, spare: Flags) -> 
                 yield Decoded(
                     start_s, end_s, index.number_at(start_s), packet, decoded, aspect, scaler
                 )
-
-
-@contextmanager
-def _opened_at(
-    index: VideoIndex, packet: int
-) -> Iterator[tuple[InputContainer, int, Iterator["av.Packet[VideoStream]"]]]:
-    """Yield the packets from one at or before the given one, and the number of the first.
-
-    Seeking lands in the wrong place in several containers that cameras use, so it is tried only
-    where the landing can be checked, and otherwise the file is read from its start.
-    """
-
-    def pictures(container: InputContainer) -> Iterator["av.Packet[VideoStream]"]:
-        stream = cast(VideoStream, container.streams[index.stream])
-        return (one for one in packets(container, stream) if one.size)
-
-    if packet and index.places is not None:
-        with open_video(index.path) as container:
-            stream, landed = container.streams[index.stream], None
-            ticks = round((index.starts_s[packet] + index.zero_s) / float(stream.time_base or 1))
-            with suppress(av.FFmpegError):
-                container.seek(ticks, stream=stream)
-                landed = next(rest := pictures(container), None)
-            if landed is not None and landed.pos in index.places[: packet + 1]:
-                yield (
-                    container,
-                    int(index.places.searchsorted(landed.pos or 0)),
-                    chain([landed], rest),
-                )
-                return
-    with open_video(index.path) as container:
-        yield container, 0, pictures(container)
 
 
 def _run_decoder(

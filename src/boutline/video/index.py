@@ -31,8 +31,6 @@ GAP_S = 0.25
 CLOCK_LEAP_S = 60.0
 STORED_FIELDS = 8
 AVI_CHUNK_HEADER_BYTES = 8
-# In these containers, a packet that a seek lands on can be told by its place in the file.
-SEEKABLE = ("mov", "matroska")
 NO_RATE = (
     "it has neither timestamps nor a frame rate. Say at which it was filmed, as in: boutline scan "
     "FOOTAGE --fps 30 -o FOOTAGE/recordings.csv"
@@ -45,11 +43,13 @@ class VideoIndex:
 
     With `in_display_order`, the container has no presentation times: the times are then those of
     the first, second, third frame that the decoder puts out. A file that is `cut_short` has lost
-    its end: `missing_s` of it, or an unknown length if that is 0. Where seeking is safe,
-    `places` holds each packet's byte. `zero_s` is the first frame's time on the container's clock.
+    its end: `missing_s` of it, or an unknown length if that is 0. If the packets lie in order,
+    `places` holds each one's byte, where it states any. `zero_s` is the first frame's time on the
+    container's clock, and `layout` is FFmpeg's name for the container.
     """
 
     path: Path
+    layout: str
     stream: int
     codec: str
     pixels: int
@@ -71,6 +71,12 @@ class VideoIndex:
     def filmed(self) -> Spans:
         """The time for which the file stores frames, damaged or not."""
         return spans.merge(np.column_stack([self.starts_s, self.ends_s])[~self.hidden])
+
+    @cached_property
+    def stores_whole_frames(self) -> bool:
+        """Whether each packet is sure to hold one whole frame, with its own time and place."""
+        apart = self.places is not None and bool((np.diff(self.places) > 0).all())
+        return apart and self.layout.startswith(("mov", "matroska"))
 
     @property
     def open_ended(self) -> bool:
@@ -222,9 +228,11 @@ def _build(
     end_s = float(ends_s[~hidden].max() + zero_s)
     held = Held(stored, end_s, all_streams_s, usual_s, longest_s, bool(corrupt[-1]))
     end = ending(path, container, stream, held)
-    seekable = layout.startswith(SEEKABLE) and bool((np.diff(table[:, 7]) > 0).all())
+    places = table[:, 7].copy()
+    in_order = bool((np.diff(places[~np.isnan(places)]) >= 0).all())
     return VideoIndex(
         path=path,
+        layout=layout,
         stream=stream.index,
         codec=stream.codec_context.name,
         pixels=stream.codec_context.width * stream.codec_context.height,
@@ -239,7 +247,7 @@ def _build(
         missing_s=end.missing_s,
         cut_short=end.cut_short,
         remark=remark or end.remark,
-        places=table[:, 7].copy() if seekable else None,
+        places=places if in_order else None,
         zero_s=float(zero_s),
     )
 

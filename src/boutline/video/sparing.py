@@ -22,11 +22,10 @@ LEAST_PIXELS = 1280 * 720
 def spare_frames(index: VideoIndex, used: Flags | None) -> Flags:
     """Say for each packet whether the decoder may leave it out.
 
-    Only MP4 and Matroska are sure to hold a whole frame in each, with its own time. In HEVC, a
-    frame that is marked as no reference can still be one for a higher layer.
+    In HEVC, a frame that is marked as no reference can still be one for a higher layer.
     """
     spare = np.zeros(len(index.keys), bool)
-    plain = index.codec == "h264" and index.places is not None and not index.in_display_order
+    plain = index.codec == "h264" and index.stores_whole_frames and not index.in_display_order
     if used is not None and plain and index.pixels >= LEAST_PIXELS:
         # A frame that was left out is missed only between two of its group that come out.
         inner = index.shown_packets[1:-1]
