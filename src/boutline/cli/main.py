@@ -267,11 +267,12 @@ def review(
     quiet: o.Quiet = False,
 ) -> None:
     """Check and correct bouts in a browser, score new footage, and audit the numbers."""
-    boutline.review(
+    result = boutline.review(
         source, out, port=port, ethogram=ethogram, by=by, within=within, new_audit=new_audit,
         seed=seed, export_audit=export_audit, windows=windows, import_audit=import_audit or (),
         update=update, backbone=backbone, machine=Machine(device), quiet=quiet,
     )  # fmt: skip
+    _finish(result.failures)
 
 
 @command()

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from boutline.core import machine
 
 LEARNING, COMPUTER = "Learning", "Computer"
-DETECTOR = "A detector's folder, or its name on the Hugging Face hub."
+DETECTOR = "A detector's folder, or hf:owner/name on the Hugging Face hub."
 
 Footage = Annotated[
     Path,
@@ -76,7 +76,7 @@ Stride = Annotated[
 ]
 Backbone = Annotated[
     str | None,
-    Option(help="The backbone's folder or name on the Hugging Face hub, or a V-JEPA 1 file."),
+    Option(help="A folder, hf:owner/name on the Hugging Face hub, or a V-JEPA 1 file."),
 ]
 
 Device = Annotated[

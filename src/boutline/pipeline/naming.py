@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from boutline.core.errors import MOST_LISTED, refuse_all
 from boutline.core.recording import VIDEO_SUFFIXES, Recording, name_key
-from boutline.core.wording import some
+from boutline.core.wording import as_text, some
 from boutline.pipeline.footage import file_key
 
 # A recording's number, and its chapter's if times count from the start of that file.
@@ -39,7 +39,7 @@ class Names:
                 self.folders.update(_forms(chapter.name)[0].split("/")[:-1])
                 for form in _forms(chapter.name):
                     self.whole[form].add(target)
-                for form in _forms(chapter.path.absolute().as_posix()):
+                for form in _forms(as_text(chapter.path.absolute().as_posix())):
                     for tail in _tails(form):
                         self.tails[tail].add(target)
         of_files = set(self.tails)

@@ -5,6 +5,7 @@ import sys
 import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -96,7 +97,7 @@ def review(
             server.wait()
     result = update_results(desk)
     problems.progress.say(f"The tables in {desk.folder} are up to date.")
-    return result
+    return replace(result, failures=problems.failures)
 
 
 def open_desk(source: Path, out: Path | None, problems: Problems) -> Desk:

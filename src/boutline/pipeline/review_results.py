@@ -1,7 +1,7 @@
 """Bringing a folder's tables and report up to date with its review."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -39,12 +39,16 @@ from boutline.reviewing.tables import (
 
 @dataclass(frozen=True)
 class Review:
-    """The tables that were written to `folder`. Without predictions there is no `summary`."""
+    """The tables that were written to `folder`. Without predictions there is no `summary`.
+
+    `failures` lists the footage that could not be read.
+    """
 
     folder: Path
     reviewed: pd.DataFrame
     summary: pd.DataFrame | None
     audited: pd.DataFrame | None
+    failures: list[str] = field(default_factory=list)
 
 
 def has_review(folder: Path) -> bool:
