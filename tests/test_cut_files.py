@@ -165,3 +165,9 @@ def test_other_containers_that_are_cut_between_packets(camera, within_s, indexed
         found = indexed(whole[: locate(whole)[number].start])
         assert found.missing_s > 0
         assert found.duration_s + found.missing_s == pytest.approx(6, abs=within_s)
+
+
+def test_a_transport_stream_of_full_size_with_a_blank_end_is_cut(indexed):
+    whole = record(replace(MP4, container="mpegts"))
+    assert not indexed(whole).cut_short
+    assert indexed(whole[: len(whole) // 2].ljust(len(whole), b"\0")).open_ended

@@ -53,7 +53,7 @@ def test_a_folder_out_of_reach_is_a_named_failure(command, fault, monkeypatch, t
         said = command(*given)
         assert not said.ok, given[0]
         assert "Failed: footage/new cannot be looked into" in said.err
-    assert 'held 1 recording ("new/v3.mp4")' in said.err
+    assert 'held "new/v3.mp4", which these do not' in said.err
     assert "new/v3.mp4" in (tmp_path / "study/out/report.html").read_text()
 
 
@@ -83,10 +83,20 @@ def test_a_reviewed_recording_that_leaves_is_a_failure_and_can_come_back(done, t
 
     video.rename(tmp_path / "elsewhere.mp4")
     (failure,) = predict().failures
-    assert '("v1.mp4"), which you reviewed' in failure
+    assert '"v1.mp4", which you reviewed' in failure
     (tmp_path / "elsewhere.mp4").rename(video)
     assert (again := predict()).summary.equals(before)
     assert not again.failures
+
+
+def test_a_chapter_that_leaves_is_named(done, tmp_path):
+    (cards := tmp_path / "cards").mkdir()
+    for number in range(3):
+        shutil.copy(done.footage / f"v{number}.mp4", cards / f"GH0{number + 1}0643.MP4")
+    boutline.predict(done.run.model, cards, tmp_path / "out", machine=done.machine)
+    (cards / "GH030643.MP4").unlink()
+    again = boutline.predict(done.run.model, cards, tmp_path / "out", machine=done.machine)
+    assert any('held "GH030643.MP4"' in note for note in again.notes)
 
 
 @pytest.mark.usefixtures("study")
@@ -126,6 +136,14 @@ def test_names_that_are_no_utf8_go_through_a_whole_study(done, recipe, command, 
     assert table.read_text().count(",ok,") == 5
     with reviews.serving(tmp_path / "again", done.machine) as page:
         assert page.lanes("%E9t%E9/cards/cam%E9ra/%FF.mp4")["feed"]
+
+
+@linux_only
+def test_a_behaviors_folder_may_have_such_a_name_too(tmp_path):
+    for name in b"cr\xe9use", b"repos":
+        scenes.film(tmp_path / "clips" / os.fsdecode(name) / "1.mp4", [], 1)
+    result = boutline.summarize(tmp_path / "clips", tmp_path / "out", footage=tmp_path / "clips")
+    assert set(result.summary.behavior) == {"cr%E9use", "repos"}
 
 
 @linux_only

@@ -88,7 +88,7 @@ def test_a_gpu_is_taken_when_there_is_one_and_never_pretended(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert choose_device(Machine())[0].type == "mps"
-    with pytest.raises(InputError, match='no "cuda" device'):
+    with pytest.raises(InputError, match="asked for an NVIDIA graphics card"):
         choose_device(Machine(device="cuda"))
 
 

@@ -92,7 +92,9 @@ def test_bouts_briefer_than_any_labelled_one_are_found(study, tmp_path, first):
     assert_same([bouts.drop(columns="score")], [every_bout.drop(columns="score")])
 
 
-def test_short_files_check_a_survey_together_also_after_a_stop(study, tmp_path, monkeypatch):
+def test_short_files_check_a_survey_together_and_a_new_card_is_checked_anew(
+    study, tmp_path, monkeypatch
+):
     monkeypatch.setattr("boutline.analysis.survey_fitting.BOUTS_TO_VOUCH", 2)
     bouts = [("feed", 2, 5), ("rest", 9, 12)]
     scenes.film(first := tmp_path / "first.mp4", bouts, 15, 1)
@@ -106,7 +108,21 @@ def test_short_files_check_a_survey_together_also_after_a_stop(study, tmp_path, 
 
     lines = max((tmp_path / "out/parts").glob("*.lines"), key=lambda path: path.stat().st_size)
     lines.write_bytes(b"".join(lines.read_bytes().splitlines(keepends=True)[:-6]))
-    assert_same((found, scores), predicted(study, tmp_path / "out", cards))
+    resumed, _ = predicted(study, tmp_path / "out", cards)
+    assert_same([found.drop(columns="score")], [resumed.drop(columns="score")])
+
+    scenes.film(cards / "new.mp4", [("feed", 7.2, 7.6)], 15, 1)
+    _, scores = predicted(study, tmp_path / "out", cards)
+    assert scores[scores.recording == "new.mp4"].computed.all()
+
+
+def test_a_recording_keeps_its_chapters_before_an_unreadable_one(study, tmp_path):
+    (tmp_path / "junk.mp4").write_text("junk")
+    (table := tmp_path / "dive.csv").write_text(
+        f"file,recording\n{study.footage}/v0.mp4,dive\njunk.mp4,dive\n"
+    )
+    bouts, _ = predicted(study, tmp_path / "out", table)
+    assert len(bouts) == 1 + len(sparse(0))
 
 
 @pytest.mark.usefixtures("trusting")

@@ -13,7 +13,7 @@ import torch
 
 import boutline
 from boutline import InputError
-from boutline.models.weights import find_weights
+from boutline.models.weights import Source, find_trained_on, find_weights
 
 REVISION = "a" * 40
 
@@ -88,6 +88,13 @@ def test_offline_it_is_refused_and_not_used_as_it_is(hub, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(InputError, match="could not be downloaded"):
         find_weights("lab/vit")
+
+
+def test_a_model_that_was_trained_on_such_a_copy_needs_no_download(hub):
+    copy = find_weights(str(hub.store("lab/vit", without=["preprocessor_config.json"])))
+    source = Source("lab/vit", REVISION, copy.source.fingerprint)
+    assert find_trained_on(source, None).source == source
+    assert not hub.asked
 
 
 def test_a_model_that_was_trained_on_such_a_copy_predicts_as_it_did(done, backbone, tmp_path):

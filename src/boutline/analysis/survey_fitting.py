@@ -96,7 +96,7 @@ class SurveyFitter:
         fewest = min(_edged(bouts, found.observed) for bouts in found.by_behavior.values())
         limit = self.longest_step([found]) if fewest >= BOUTS_TO_VOUCH else self._without_proof()
         for step in _shortening(min(limit, self._step_of(survey))):
-            if trial.passes(closer := self._survey(step, survey.doubt, trial.bouts)):
+            if trial.passes(closer := self._survey(step, survey.doubt)):
                 return closer if trial.looked(closer) < MOST_LOOKED else None
         return None
 

@@ -9,7 +9,7 @@ class Survey:
     """Look at one sample in `every_s`, and at all of them only around edges and doubts.
 
     A sample is in doubt if its score is within `doubt` of changing the answer, in log odds.
-    `checked` counts the bouts on which this was found to change nothing.
+    `checked` counts the held-out bouts on which this was found to change nothing.
     """
 
     every_s: float

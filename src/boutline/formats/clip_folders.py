@@ -6,6 +6,7 @@ from pathlib import Path
 
 from boutline.core.bouts import Label
 from boutline.core.errors import InputError, refuse_all
+from boutline.core.wording import as_text
 
 
 def read_clip_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
@@ -15,7 +16,9 @@ def read_clip_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
         behavior, *rest = video.relative_to(root).parts
         if not rest:
             problems.append(f"{video} is in no behavior's folder. Move it into one, or elsewhere.")
-        labels.append(Label(str(video.absolute()), behavior, 0.0, math.inf, str(video)))
+        labels.append(
+            Label(as_text(str(video.absolute())), as_text(behavior), 0.0, math.inf, str(video))
+        )
     refuse_all(problems)
     if len({label.behavior for label in labels}) < 2:
         raise InputError(

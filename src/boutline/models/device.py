@@ -76,7 +76,8 @@ def _why_not_cuda() -> str:
         if not any(_runs_on(code, 10 * major + minor) for code in torch.cuda.get_arch_list()):
             return (
                 f"{ours} has no code for the {torch.cuda.get_device_name(card)} (compute "
-                f"capability {major}.{minor}). To use it, {OTHER_PYTORCH}"
+                f"capability {major}.{minor}). If there is a newer card, name that alone in "
+                f"CUDA_VISIBLE_DEVICES. Otherwise, {OTHER_PYTORCH}"
             )
     return ""
 

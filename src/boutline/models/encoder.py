@@ -19,7 +19,7 @@ from boutline.video.index import VideoIndex
 from boutline.video.sampling import Feed, Sample, every
 
 # Raise this with any change that alters tokens, so that cached ones are not mistaken for new.
-TOKEN_VERSION = 2
+TOKEN_VERSION = 3
 BLOCK_STRIDES = 50
 
 

@@ -28,7 +28,7 @@ from boutline.models.clip_encoder import encoder_for
 from boutline.models.familiarity import APPEARANCE_FILE, Familiar
 from boutline.models.head import Head
 from boutline.models.probe import HEAD_FILE, Probe
-from boutline.models.weights import Source, as_trained_on, find_weights
+from boutline.models.weights import Source, find_trained_on, find_weights
 
 MODEL_FORMAT = 1
 FINGERPRINT_LENGTH = 16
@@ -128,10 +128,9 @@ def _load_scorer(folder: Path, card: Card, machine: Machine, backbone: str | Non
         own = find_weights(str(folder))
         return Classifier(own, card.ethogram, recipe, machine, exhaustive=exhaustive)
 
-    found = find_weights(backbone) if backbone else find_weights(source.name, source.revision)
-    if not (weights := as_trained_on(found, source)):
+    if not (weights := find_trained_on(source, backbone)):
         raise InputError(
-            f"{found.source.name} is not the backbone that {folder} was trained on, so its "
+            f"{backbone or source.name} is not the backbone that {folder} was trained on, so its "
             f"predictions would mean nothing. Give a true copy of {source.name} with --backbone."
         )
     if isinstance(recipe, ClipRecipe):

@@ -93,11 +93,16 @@ def find_weights(
     return Weights(source, folder, config, preprocessor, _seen(folder))
 
 
-def as_trained_on(weights: Weights, source: Source) -> Weights | None:
-    """Return them as they were when a model was trained, or None if they are other weights.
+def find_trained_on(source: Source, elsewhere: str | None) -> Weights | None:
+    """Return the weights that a model was trained on, or None if those found are others.
 
     A model that was trained on a copy without the preprocessor's file must do without it still.
     """
+    if not elsewhere and source.revision and (copy := _snapshot(source.name, source.revision)):
+        weights = find_weights(str(copy))
+        if weights.source.fingerprint == source.fingerprint:
+            return replace(weights, source=source)
+    weights = find_weights(elsewhere) if elsewhere else find_weights(source.name, source.revision)
     if weights.source.fingerprint == source.fingerprint:
         return weights
     if (
@@ -177,16 +182,24 @@ def _is_checkpoint(path: Path) -> bool:
         return file.read(2).startswith(CHECKPOINT_STARTS)
 
 
+def _snapshot(name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, CONFIG, revision=revision)
+    return (
+        Path(config).parent if isinstance(config, str) and _is_whole(Path(config).parent) else None
+    )
+
+
 def _cached(name: str, revision: str | None) -> Path | None:
     """Another program may have fetched the weights alone, without what says how to scale pixels."""
     from huggingface_hub import try_to_load_from_cache
 
-    config = try_to_load_from_cache(name, CONFIG, revision=revision)
-    if not isinstance(config, str) or not _is_whole(folder := Path(config).parent):
+    if not (folder := _snapshot(name, revision)):
         return None
     # The cache also remembers a file that the hub does not have. V-JEPA has none of this name.
     settled = try_to_load_from_cache(name, PREPROCESSOR, revision=revision) is not None
-    return folder if settled or _read_json(Path(config)).get("model_type") == "vjepa2" else None
+    return folder if settled or _read_json(folder / CONFIG).get("model_type") == "vjepa2" else None
 
 
 def _from_hub(name: str, revision: str | None, also: Sequence[str], option: str) -> Path:

@@ -15,6 +15,7 @@ import torch
 from boutline.core.errors import InputError
 from boutline.core.machine import Machine
 from boutline.formats.locks import HELD_FOR_US
+from boutline.models.device import choose_device
 from boutline.pipeline.calls import Call, Outcome
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -24,7 +25,7 @@ GRACE_S = 30
 
 def gpus_of(machine: Machine) -> list[str]:
     """Return how CUDA names each GPU that may be used."""
-    count = torch.cuda.device_count() if machine.device in ("auto", "cuda") else 0
+    count = torch.cuda.device_count() if choose_device(machine)[0].type == "cuda" else 0
     listed = os.environ.get(VISIBLE)
     return listed.split(",")[:count] if listed else [str(at) for at in range(count)]
 

@@ -89,7 +89,7 @@ def overlay_folder(path: Path, recordings: Sequence[Recording]) -> OutputFolder:
     Cameras reuse names, so one that shows other footage is passed over for the next number.
     """
     manifest = read_manifest(path)
-    earlier = manifest["made_from"] if manifest else {}
+    earlier = dict.fromkeys(manifest["files"], TAKEN) | manifest["made_from"] if manifest else {}
     shows = {name_key(name): mark for name, mark in earlier.items() if (path / name).exists()}
     marks: dict[str, str] = {}
     for recording in recordings:

@@ -140,7 +140,7 @@ def predict_with(
     summary[STATUS] = MODEL_ONLY
     unfamiliar = [key for key, one in scored.items() if one.unfamiliar]
     _note_oddities(scored, unfamiliar, problems)
-    say_what_leaves(folder.path, scored, problems)
+    say_what_leaves(folder.path, recordings, scored, problems)
 
     observed_s = sum(spans.total(each.observed) for each in found.values())
     count = sum(len(own) for each in found.values() for own in each.by_behavior.values())

@@ -100,7 +100,7 @@ class Sweep:
         self._unsaved: dict[str, tuple[Outline, list[Piece]]] = {}
 
     def run(self, machine: Machine, check: Callable[[Iterable[Piece]], None] | None = None) -> None:
-        """Do what is missing. `check` is given what is saved once a tenth of the time is done."""
+        """Do what is missing. `check` is first given a tenth of the unfinished recordings' time."""
         every = self._recordings
         claims = ((self._known.claims(chapter.path) for chapter in r.chapters) for r in every)
         lengths_s = [sum(claim.duration_s for claim in chapters) for chapters in claims]
@@ -112,8 +112,14 @@ class Sweep:
         if left:
             self._problems.progress.say(f"The network runs on {self._reader.runs_on}.")
         if check and left:
-            self._do(_a_tenth(share, lengths_s), lengths_s, machine)
-            check(piece for at in share for piece in self._stored(every[at])[1])
+            tenth = _a_tenth(left, lengths_s)
+            undone = {
+                at: stretches
+                for at, stretches in tenth.items()
+                if len(_missing(stretches, self._stored(every[at])[1]))
+            }
+            self._do(undone, lengths_s, machine)
+            check(piece for at in tenth for piece in self._stored(every[at])[1])
         self._do(left, lengths_s, machine)
 
     def _do(self, share: dict[int, Spans], lengths_s: Sequence[float], machine: Machine) -> None:
@@ -167,10 +173,9 @@ class Sweep:
         return (outline if outline and _whole(outline.fingerprints, pieces) else None), pieces
 
     def _open(self, recording: Recording) -> _Job:
-        failures = len(self._problems.failures)
         parts = index_parts(recording, self._problems)
         subjects, key = subjects_of(recording, parts, self._tracks), self._key(recording, parts)
-        failed = len(self._problems.failures) > failures or not parts
+        failed = len(parts) < len(recording.chapters)
         return _Job(recording, key, parts, subjects, self._saved.pieces(key), failed)
 
     def _legs(self, job: _Job, wanted: Spans, work: float, later_s: float) -> list[_Leg]:

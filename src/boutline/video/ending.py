@@ -18,6 +18,8 @@ from av.video.stream import VideoStream
 SHORT_READ_S = 0.5
 TS_PACKET_BYTES = (188, 192, 204)
 HEADER_BYTES = 2**20
+# More than the padding of any packet or sector.
+BLANK_BYTES = 4096
 # What a writer leaves in an AVI's header until it has finished.
 UNSET_SIZES, UNSET_FRAMES = (0, 2**32 - 1), (0, 2**30)
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -51,7 +53,8 @@ def ending(path: Path, container: InputContainer, stream: VideoStream, held: Hel
     layout, size = container.format.name, path.stat().st_size
     if layout in ("mpegts", "mpeg", "h264", "hevc"):
         # These have no header, and FFmpeg's duration is an estimate.
-        return Ending(layout == "mpegts" and all(size % packet for packet in TS_PACKET_BYTES))
+        in_a_packet = layout == "mpegts" and all(size % packet for packet in TS_PACKET_BYTES)
+        return Ending(in_a_packet or _ends_blank(path, size))
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES)
         if layout == "avi":
@@ -67,6 +70,13 @@ def ending(path: Path, container: InputContainer, stream: VideoStream, held: Hel
         shortfall_s = claimed[1] - held.all_streams_s
     least_s = held.frame_s / 2 if cut else max(SHORT_READ_S, held.longest_frame_s)
     return Ending(True, shortfall_s) if shortfall_s > least_s else Ending()
+
+
+def _ends_blank(path: Path, size: int) -> bool:
+    """A copy that was broken off may have its full size, with zeros for the rest."""
+    with path.open("rb") as file:
+        file.seek(max(size - BLANK_BYTES, 0))
+        return not any(file.read())
 
 
 def _avi_ending(file: BinaryIO, header: bytes, stream: VideoStream, held: Held) -> Ending:

@@ -31,9 +31,9 @@ def find_videos(
 
     def cannot_list(error: OSError) -> None:
         fail(
-            f"{as_text(error.filename)} cannot be looked into ({error.strerror}), so any footage "
-            "there is left out. Check that its drive is connected and that you may read it, or "
-            "move it out of the footage's folder."
+            f"{as_text(error.filename)} cannot be looked into ({error.strerror}), and may hold "
+            "footage. Check that its drive is connected and that you may read it, or move it out "
+            f"of {as_text(str(folder))}."
         )
 
     visited = set()

@@ -187,7 +187,7 @@ def _build(
 
     layout, fingerprint, remark = container.format.name, "", ""
     if layout == "avi" and (lost := _mend_count(stream, table[:, 7], dts, keys, corrupt)):
-        fingerprint, remark = "mended", f"It lacks {counted(lost, 'frame')} that its index lists."
+        remark = f"It lacks {counted(lost, 'frame')} that its index lists."
     raw = layout in ("h264", "hevc")
     in_display_order = raw or layout == "avi" or bool(np.isnan(pts).any())
     if raw or np.isnan(dts if in_display_order else pts).all():
