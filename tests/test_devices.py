@@ -2,11 +2,14 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 import boutline
+import detectors
 import scenes
 from boutline import InputError, Machine
 from boutline.models import device
@@ -14,6 +17,8 @@ from boutline.models.backbone import open_backbone
 from boutline.models.engine import Engine
 from boutline.models.network import load_network
 from boutline.models.weights import find_weights
+from boutline.pipeline.gpus import gpus_of
+from boutline.tracking.detector import Detector
 from boutline.training import checkpoints, readers
 from boutline.training import tuning as tuning_loop
 
@@ -49,6 +54,7 @@ def card(monkeypatch):
 def test_a_card_is_used_only_if_pytorch_has_code_for_it(card, capability, chosen):
     card(capability)
     assert device.choose_device(Machine())[0].type == chosen
+    assert bool(gpus_of(Machine())) == (chosen == "cuda")
     assert ("no code for the Tesla V100" in device.unused_card(Machine())) == (chosen == "cpu")
 
 
@@ -113,6 +119,23 @@ def test_fine_tuning_takes_smaller_pieces_on_a_full_apple_gpu(
     brief.write_text(tuning_recipe.read_text().replace("epochs = 4", "epochs = 1"))
     boutline.train(done.footage, done.labels, tmp_path / "m", recipe=brief, machine=machine)
     assert pieces == {8}
+
+
+def test_a_detectors_boxes_leave_an_apple_gpu_before_they_become_float64(tmp_path, monkeypatch):
+    class OnApple(SimpleNamespace):
+        def cpu(self):
+            return self.tensor
+
+        def double(self):
+            raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+
+    detector = Detector(str(detectors.write_detr(tmp_path)), None, None, Machine("cpu"))
+    found = {"boxes": [[1.0, 2, 30, 40]], "scores": [0.9], "labels": detector._wanted[:1]}
+    on_apple = [{name: OnApple(tensor=torch.tensor(values)) for name, values in found.items()}]
+    finish = "post_process_object_detection"
+    monkeypatch.setattr(detector._processor, finish, lambda *_, **__: on_apple)
+    boxes, _ = detector(np.zeros((48, 64, 3), np.uint8), (64, 48))
+    assert boxes.tolist() == found["boxes"]
 
 
 def test_no_compiled_code_is_fetched_for_a_network(classifiers):

@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import json
 import os
 import shutil
 import stat
@@ -126,6 +127,15 @@ def test_an_overlay_does_not_replace_that_of_another_video_of_its_name(tmp_path)
     # `track --preview` names its videos in the same way.
     folder = overlay_folder(tmp_path / "out", find_recordings(south, Problems(Progress())))
     assert folder.names == ["a.overlay2.mp4"]
+
+
+def test_an_overlay_of_unknown_footage_stays_too(tmp_path):
+    draw(blank_video(tmp_path / "north/a.mp4", 1), tmp_path / "out")
+    stored = json.loads((manifest := tmp_path / "out/boutline.json").read_text())
+    del stored["made_from"]
+    manifest.write_text(json.dumps(stored))
+    south = blank_video(tmp_path / "south/a.mp4", 2)
+    assert draw(south, tmp_path / "out").name == "a.overlay2.mp4"
 
 
 COMMANDS = {
