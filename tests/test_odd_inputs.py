@@ -31,9 +31,10 @@ def xlsx(path, *strays):
     return path
 
 
-def ods(path, stray):
+def ods(path, stray, spanned=1):
     """LibreOffice fills each row and the sheet to their ends with repeats of nothing."""
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    cell = cell.replace(" office:", f' table:number-rows-spanned="{spanned}" office:')
     blank = '<table:table-cell table:number-columns-repeated="{}"/>'
     row = '<table:table-row table:number-rows-repeated="{}">{}</table:table-row>'
     lines = [row.format(1, "".join(map(cell.format, texts)) + blank.format(999)) for texts in CELLS]
@@ -45,6 +46,11 @@ def ods(path, stray):
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f"<office:spreadsheet>{sheet}</office:spreadsheet>")
     return path
+
+
+def test_rows_merged_in_an_ods_file_are_not_read_as_empty(tmp_path):
+    with pytest.raises(InputError, match=r"merged over several rows.*Save it as XLSX"):
+        rows(ods(tmp_path / "a.ods", stray=False, spanned=2))
 
 
 def test_a_stray_cell_far_below_the_table_is_named(tmp_path):

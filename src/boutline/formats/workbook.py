@@ -2,9 +2,11 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
+from zipfile import ZipFile
 
 import xlsxwriter
 from python_calamine import (
@@ -21,6 +23,7 @@ from boutline.formats.content import DAMAGED_ZIP, ZIP, Content
 from boutline.formats.sheet_extent import check_extents, opened_extent, stored_extents
 
 MOST_ROWS = 1_048_575
+MERGED_ROWS = re.compile(rb'<table:table-cell [^<>]*number-rows-spanned="(?!1")')
 # A length of time that was formatted as a date comes back as a moment soon after this.
 DAY_ZERO = datetime(1899, 12, 31)
 
@@ -32,6 +35,8 @@ def read_workbook(content: Content) -> dict[str, list[list[str]]]:
             check_extents(content.path, stored_extents(content))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.data))
         merged = b"opendocument" not in content.data[:100]
+        if not merged:
+            _refuse_merged_rows(content)
         sheets = [
             book.get_sheet_by_name(about.name, load_merged_cells=merged)
             for about in book.sheets_metadata
@@ -54,13 +59,22 @@ def hidden_sheets(content: Content) -> list[str]:
 
 
 def _rows(sheet: CalamineSheet, merged: bool) -> list[list[str]]:
-    """A cell merged down over several rows holds for each. calamine cannot say so of ODS."""
+    """A cell merged down over several rows holds for each."""
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows = [list(map(_text, row)) for row in cells]
     for (top, column), (bottom, _) in sheet.merged_cell_ranges if merged else ():
         for row in rows[top + 1 : bottom + 1]:
             row[column : column + 1] = rows[top][column : column + 1]
     return rows
+
+
+def _refuse_merged_rows(content: Content) -> None:
+    """calamine cannot say which cells of an ODS file are merged, so all but the first are empty."""
+    if MERGED_ROWS.search(ZipFile(io.BytesIO(content.data)).read("content.xml")):
+        raise InputError(
+            f"{content.path} has cells that are merged over several rows, which cannot be read "
+            "from an ODS file. Save it as XLSX, or split those cells and fill in each row."
+        )
 
 
 def _text(cell: object) -> str:
