@@ -129,9 +129,8 @@ def hub_name(name: str, revision: str | None = None) -> str | None:
 
 def if_hub(name: str) -> str:
     """Return advice to add where a missing path could have been meant as a name."""
-    return f" For a model on the Hugging Face hub, write hf:{name}." * bool(
-        HUB_NAME.fullmatch(name)
-    )
+    advice = f" For a model on the Hugging Face hub, write hf:{name}."
+    return advice if HUB_NAME.fullmatch(name) else ""
 
 
 def _fingerprint(folder: Path, patterns: Sequence[str]) -> str:

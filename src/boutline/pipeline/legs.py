@@ -57,7 +57,10 @@ class LegReader:
         self.checking, survey = False, self._model.card.survey
         full = [one for piece in pieces for one in piece.arrays.values() if len(one["guesses"])]
         dense = [scores_in(arrays) for arrays in full]
-        guesses = [replace(scores_in(arrays), values=arrays["guesses"]) for arrays in full]
+        guesses = [
+            replace(scores, values=arrays["guesses"])
+            for scores, arrays in zip(dense, full, strict=True)
+        ]
         if survey and full and (passed := self._fitter.check(survey, dense, guesses)):
             self._surveyor = self._fitter.surveyor(passed)
 

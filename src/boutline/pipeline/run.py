@@ -55,8 +55,9 @@ def run(
     settings, out = read_recipe(recipe, backbone, stride_s), Path(out)
     machine, predictions = replace(machine or Machine(), shard=None), prediction_folder(out)
     evaluations, models = evaluation_folder(out / "evaluation"), model_folder(out / "model")
+    inputs = [*files_among(as_paths(labels)), footage, tracks]
     for folder in predictions, evaluations:
-        folder.check_not_inputs([*files_among(as_paths(labels)), footage, tracks])
+        folder.check_not_inputs(inputs)
     problems = Problems(Progress(quiet=quiet), notes=[*notes])
     shared = {"tracks": tracks, "machine": machine, "quiet": quiet}
     with in_use(out), in_use(evaluations.path), in_use(models.path):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from boutline.core.errors import InputError
-from boutline.core.recording import VIDEO_SUFFIXES, names_a_video
+from boutline.core.recording import names_a_video
 from boutline.core.wording import as_text
 from boutline.video.stills import is_still
 
@@ -55,7 +55,7 @@ def find_videos(
                     cannot_list(error)
                     continue
             paths.append(path)
-        videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
+        videos = [path for path in paths if names_a_video(path.name)]
         taken = {name for video in videos for name in (video.stem, video.name)}
         yield from (video for video in videos if not OVERLAY.search(video.name))
         yield from (path for path in paths if stills and is_still(path) and path.stem not in taken)

@@ -49,10 +49,8 @@ def _track(given: Arguments, machine: Machine, progress: Progress) -> tuple[int,
 
 def _pieces(given: Arguments, parts: Path, progress: Progress) -> int:
     """Every shard needs every header, so they are read once, here."""
-    recordings, known = (
-        find_recordings(Path(given["footage"]), Problems(progress)),
-        KnownFiles(parts),
-    )
+    recordings = find_recordings(Path(given["footage"]), Problems(progress))
+    known = KnownFiles(parts)
     return sum(
         1 + int(sum(known.claims(one.path).duration_s for one in each.chapters) // 60)
         for each in recordings
