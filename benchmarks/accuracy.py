@@ -1,168 +1,184 @@
-"""Held-out accuracy on real footage, through the command line.
+"""Held-out accuracy of the default recipe, through the command line, as the mean of three seeds.
 
-    python benchmarks/accuracy.py DATA OUT [--only NAME ...]
+    python benchmarks/accuracy.py DATA OUT [--only NAME ...] [--seeds 3]
 
-DATA holds `rats` and `sablefish`, each with recordings.csv and labels.csv. docs/accuracy.md says
-where they come from.
+DATA holds `room`, `rats` and `sablefish`, each with recordings.csv and labels.csv, and
+`predictions`. docs/accuracy.md says where they come from. Run it again to go on after a stop.
 """
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import counts
 import numpy as np
 import pandas as pd
 
 from boutline.analysis.bootstrap import Resampler, ratio
-from boutline.analysis.evaluation.counts import count_matches
+from boutline.commands.demo import draw_study
+from boutline.core.diagnostics import Diagnostics
 
-SEEDS = 3
-CHANGES = {
-    "the default": "",
-    "no altered views": "views = { per_frame = 0, least_per_file = 0 }",
-    "little regularization": "head.dropout = 0\nhead.weight_decay = 0.05",
-    "no distinctive patches": "backbone.distinctive = 0",
-    "all 12 blocks": "backbone.skip_last_blocks = 0",
-    "144 patches": "frames.patches = 144",
-    "576 patches": "frames.patches = 576",
+# The room's labels come from a sensor, and are good to 2 s.
+ROOM = "bouts.tolerance_s = 2"
+COUNTS, CLIPS = ("event_f1", "count_error", "mean_ap"), ("clip_top1", "clip_class_average")
+ABLATIONS = {
+    "no close view": "frames.close_patches = 0",
+    "no self-training": "head.unlabelled_frames = 0",
+    "one network": "head.networks = 1",
+    "no context": "head.neighbors = 0",
+    "no Viterbi decoding or fitted rule": "bouts.fixed = {}",
 }
 
 
-def boutline(*arguments):
-    subprocess.run([sys.executable, "-m", "boutline", *map(str, arguments), "-q"], check=True)
+class Benchmark:
+    def __init__(self, data, out, seeds):
+        self.data, self.out, self.seeds = data, out, range(seeds)
+
+    def evaluate(self, title, seed, study, *options, recipe="", labels=None):
+        """Return the folder of one evaluation, which is run unless it is there."""
+        folder = self.out / f"{title}, seed {seed}"
+        if not (folder / "metrics.json").exists():
+            (path := self.out / f"{folder.name}.toml").write_text(f"{recipe}\nhead.seed = {seed}\n")
+            inputs = study / "recordings.csv", labels or study / "labels.csv"
+            command = "evaluate", *inputs, "--recipe", path, *options, "-o", folder, "-q"
+            subprocess.run([sys.executable, "-m", "boutline", *map(str, command)], check=True)
+        return folder
+
+    def show(self, title, study, names, *options, recipe=""):
+        folders = [self.evaluate(title, s, study, *options, recipe=recipe) for s in self.seeds]
+        show_overall(title, folders, names)
+        return folders
+
+    def room(self):
+        self.show("room", self.data / "room", COUNTS, recipe=ROOM)
+
+    def cages(self, title="rats by cage", *options, recipe=""):
+        """Two cages say next to nothing of a third. The second interval holds for these two."""
+        rats = self.data / "rats"
+        folders = self.show(title, rats, CLIPS, "--group-by", "cage", *options, recipe=recipe)
+        figures = []
+        for folder in folders:
+            clips = answers(folder, rats)
+            right = (clips["answer"] == clips["behavior"]).groupby(clips["group"])
+            sums = {"right": right.sum().to_numpy(float), "clips": right.size().to_numpy(float)}
+            top1 = Resampler(sums, sums).estimate(
+                lambda s: ratio(s["right"], s["clips"]), len(clips)
+            )
+            figures.append(vars(top1))
+        show_figure(f"{title}: clip_top1, resampling recordings", figures)
+
+    def rats(self):
+        self.show("rats by recording", self.data / "rats", (*CLIPS, "count_error"))
+
+    def sablefish(self):
+        self.show("sablefish", self.data / "sablefish", COUNTS)
+
+    def turtles(self):
+        """As many drawn videos as the TurtleCam study had real ones, each held out alone."""
+        if not ((footage := self.out / "turtles") / "labels.csv").exists():
+            draw_study(footage, range(200, 218), 72, 18, Diagnostics(quiet=True))
+        self.show("drawn turtles", footage, COUNTS, recipe="evaluation.alone_up_to = 18")
+
+    def predictions(self):
+        counts.show_all(self.data / "predictions")
+
+    def shuffled(self):
+        """Labels dealt to the clips at random. Anything above chance would be a leak."""
+        rats, folders = self.data / "rats", []
+        labels = pd.read_csv(rats / "labels.csv")
+        for seed in self.seeds:
+            dealt = np.random.default_rng(seed).permutation(labels["behavior"])
+            labels.assign(behavior=dealt).to_csv(path := self.out / f"{seed}.csv", index=False)
+            recipe = "evaluation = { alone_up_to = 3, folds = 3 }"
+            folders.append(self.evaluate("shuffled", seed, rats, recipe=recipe, labels=path))
+        show_overall("rats, shuffled labels", folders, CLIPS)
+
+    def untaught(self):
+        """Train without one behavior and a third of the recordings. Count "none of these"."""
+        rats, model, results = self.data / "rats", self.out / "model", self.out / "untaught"
+        table = pd.read_csv(rats / "recordings.csv").rename(columns={"file": "recording"})
+        labels = pd.read_csv(rats / "labels.csv")
+        tested = labels["recording"].isin(
+            table["recording"][table["group"].isin(table["group"].unique()[::3])]
+        )
+        for name in labels["behavior"].unique():
+            taught = labels[~tested & (labels["behavior"] != name)]
+            taught.to_csv(path := self.out / "taught.csv", index=False)
+            shutil.rmtree(results, ignore_errors=True)
+            for command in (
+                ("train", rats / "recordings.csv", path, "-o", model),
+                ("predict", model, rats / "recordings.csv", "-o", results),
+            ):
+                subprocess.run(
+                    [sys.executable, "-m", "boutline", *map(str, command), "-q"], check=True
+                )
+            clips = answers(results, rats)
+            none, new = clips["answer"].isna(), clips["behavior"] == name
+            known = ~new & ~clips["recording"].isin(taught["recording"])
+            print(
+                f'Without {name}, "none of these" is the answer for {none[new].sum()} of its '
+                f"{new.sum()} clips, and for {none[known].sum()} of {known.sum()} held-out others",
+                flush=True,
+            )
+
+    def ablations(self):
+        """What each part of the default recipe is worth."""
+        for title, change in ABLATIONS.items():
+            self.cages(f"rats by cage, {title}", recipe=change)
+            self.show(f"room, {title}", self.data / "room", COUNTS, recipe=f"{ROOM}\n{change}")
+            self.show(f"sablefish, {title}", self.data / "sablefish", COUNTS, recipe=change)
+
+    def tracks(self):
+        """The rats, each cut out by its box."""
+        self.cages("tracked rats by cage", "--tracks", self.data / "rats/tracks.csv")
+
+    def motion(self):
+        recipe, rats = 'base = "motion"', self.data / "rats"
+        self.cages("motion, tracked rats by cage", "--tracks", rats / "tracks.csv", recipe=recipe)
+        self.show("motion, sablefish", self.data / "sablefish", COUNTS, recipe=recipe)
 
 
-def show(title, figure):
-    interval = f"({figure['low']:.2f} to {figure['high']:.2f})"
-    print(f"{title:52}{figure['value']:.2f} {interval}, baseline {figure['baseline']:.2f}")
-
-
-def show_ratio(title, rows, top, bottom):
-    """The sum of one column over the mean sum of others, with an interval from the groups."""
-    sums = {name: values.to_numpy(float) for name, values in rows.groupby("group").sum().items()}
-    found = Resampler(sums, sums).estimate(
-        lambda s: ratio(len(bottom) * s[top], sum(s[name] for name in bottom)),
-        sums[bottom[0]].sum(),
-    )
-    totals = ", ".join(f"{total.sum():.0f} {name}" for name, total in sums.items())
-    print(f"{title:52}{found.value:.2f} ({found.low:.2f} to {found.high:.2f}); {totals}")
-
-
-def overall(folder):
-    return json.loads((folder / "metrics.json").read_text(encoding="utf-8"))["overall"]
-
-
-def show_overall(title, folder, names):
-    for name in names:
-        show(f"{title}: {name}", overall(folder)[name])
-
-
-def rats(data, out):
-    table, labels = data / "rats/recordings.csv", data / "rats/labels.csv"
-    for column in ("group", "cage"):
-        folder = out / f"rats-by-{column}"
-        boutline("run", table, labels, "--group-by", column, "-o", folder)
-        names = ["clip_top1", "clip_class_average", "mean_ap"]
-        show_overall(f"rats, by {column}", folder / "evaluation", names)
-
-    show_cages("rats", data, out / "rats-by-cage/evaluation")
-
-
-def show_cages(title, data, folder):
-    """Two cages say next to nothing of a third. This interval holds for these two."""
+def answers(folder, rats):
+    """Return each clip's label and group, and the behavior that was predicted for longest."""
     summary = pd.read_csv(folder / "summary.csv")
-    longest = summary.loc[summary.groupby("recording")["total_s"].idxmax()]
-    clips = longest.merge(pd.read_csv(data / "rats/labels.csv"), on="recording")
-    rows = clips[["group"]].assign(right=clips["behavior_x"] == clips["behavior_y"], clips=1)
-    show_ratio(f"{title}, by cage: clip_top1, resampling recordings", rows, "right", ["clips"])
+    none_s = summary.groupby("recording")["observed_s"].first()
+    none_s -= summary.groupby("recording")["total_s"].sum()
+    longest = summary.loc[summary.groupby("recording")["total_s"].idxmax()].set_index("recording")
+    answer = longest["behavior"].where(longest["total_s"] >= none_s)
+    clips = pd.read_csv(rats / "labels.csv")
+    groups = pd.read_csv(rats / "recordings.csv").set_index("file")["group"]
+    return clips.assign(answer=clips["recording"].map(answer), group=clips["recording"].map(groups))
 
 
-def tracks(data, out):
-    """The rats, each cut out by its box."""
-    inputs = data / "rats", data / "rats/labels.csv", "--tracks", data / "rats/tracks.csv"
-    large = out / "motion-12M.toml"
-    large.write_text('base = "motion"\nhead.whole_block = true', encoding="utf-8")
-    for title, recipe in {"quick": "quick", "motion": "motion", large.stem: large}.items():
-        for column in ("cage", "group"):
-            folder = out / f"tracks-{title}-by-{column}"
-            boutline("evaluate", *inputs, "--recipe", recipe, "--group-by", column, "-o", folder)
-            show_overall(f"{title}, by {column}", folder, ["clip_top1", "clip_class_average"])
-        show_cages(title, data, out / f"tracks-{title}-by-cage")
+def show_overall(title, folders, names):
+    stored = [json.loads((folder / "metrics.json").read_bytes()) for folder in folders]
+    for name in names:
+        show_figure(f"{title}: {name}", [metrics["overall"][name] for metrics in stored])
 
 
-def motion(data, out):
-    sablefish(data, out, "motion")
-
-
-def shuffled(data, out):
-    """Labels dealt to the clips at random. Anything above chance would be a leak."""
-    labels = pd.read_csv(data / "rats/labels.csv")
-    for seed in range(SEEDS):
-        path, folder = out / f"shuffled-{seed}.csv", out / f"shuffled-{seed}"
-        dealt = np.random.default_rng(seed).permutation(labels["behavior"])
-        labels.assign(behavior=dealt).to_csv(path, index=False)
-        boutline("evaluate", data / "rats/recordings.csv", path, "-o", folder)
-        show_overall(f"rats, shuffle {seed}", folder, ["clip_top1", "clip_class_average"])
-
-
-def settings(data, out):
-    """What each default is worth when the cage is new."""
-    recipe, folder = out / "changed.toml", out / "changed"
-    for title, change in CHANGES.items():
-        values = []
-        for seed in range(SEEDS):
-            recipe.write_text(f"{change}\nhead.seed = {seed}\n", encoding="utf-8")
-            inputs = data / "rats/recordings.csv", data / "rats/labels.csv"
-            boutline("evaluate", *inputs, "--group-by", "cage", "--recipe", recipe, "-o", folder)
-            values.append(overall(folder)["clip_top1"]["value"])
-        spread = f"seeds {min(values):.2f} to {max(values):.2f}"
-        print(f"{'rats, by cage, ' + title:52}{np.mean(values):.2f} ({spread})")
-
-
-def unfamiliar(data, out):
-    """Train on one cage, without every third of its recordings, and count what is flagged."""
-    table, labels = (pd.read_csv(data / f"rats/{name}.csv") for name in ("recordings", "labels"))
-    footage, folder = data / "rats/recordings.csv", out / "unfamiliar"
-    for cage, rows in table.groupby("cage"):
-        training = rows[~rows.group.isin(rows.group.unique()[::3])]
-        labels[labels.recording.isin(training.file)].to_csv(path := out / "some.csv", index=False)
-        boutline("train", footage, path, "-o", out / "model")
-        boutline("predict", out / "model", footage, "-o", folder)
-        odd = {name for name, _ in json.loads((folder / "sources.json").read_bytes())["unfamiliar"]}
-        for name, clips in table.drop(training.index).groupby("cage"):
-            flagged = clips.file.isin(odd).sum()
-            print(f"Trained on {cage}: {flagged} of {len(clips)} new clips of {name} are flagged")
-
-
-def sablefish(data, out, recipe="quick"):
-    table, labels = data / "sablefish/recordings.csv", data / "sablefish/labels.csv"
-    folder = out / f"sablefish-{recipe}"
-    boutline("evaluate", table, labels, "--recipe", recipe, "-o", folder)
-    show_overall("sablefish", folder, ["event_f1", "mean_ap", "count_error"])
-
-    # The same, but pairing bouts only by their onsets.
-    both = pd.read_csv(labels), pd.read_csv(folder / "bouts.csv").query("behavior == 'startle'")
-    rows = []
-    for file, group in pd.read_csv(table)[["file", "group"]].to_numpy():
-        truth, found = (t.loc[t.recording == file, ["start_s", "end_s"]].to_numpy() for t in both)
-        matched = count_matches(truth, found, 0.5, onsets_only=True)
-        rows.append({"group": group, "matched": matched, "true": len(truth), "found": len(found)})
-    title = "sablefish: event F1, onset within 0.5 s"
-    show_ratio(title, pd.DataFrame(rows), "matched", ["true", "found"])
+def show_figure(title, by_seed):
+    """Print the mean over the seeds of a figure and of its interval's ends, and each seed's."""
+    mean = pd.DataFrame(by_seed)[["value", "low", "high", "baseline"]].astype(float).mean()
+    seeds = ", ".join(f"{figure['value']:.3f}" for figure in by_seed)
+    print(
+        f"{title:56}{mean['value']:.3f} ({mean['low']:.2f} to {mean['high']:.2f}); "
+        f"baseline {mean['baseline']:.2f}; seeds {seeds}",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (rats, sablefish, shuffled, settings, tracks, motion, unfamiliar)
-    }
+    usual = ["room", "cages", "rats", "sablefish", "turtles", "predictions", "shuffled"]
+    further = ["untaught", "ablations", "tracks", "motion"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    for name in options.only:
-        parts[name](options.data, options.out)
+    parser.add_argument("--only", nargs="+", choices=usual + further, default=usual)
+    parser.add_argument("--seeds", type=int, default=3)
+    given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
+    for part in given.only:
+        getattr(Benchmark(given.data, given.out, given.seeds), part)()

@@ -3,7 +3,7 @@
     python benchmarks/counts.py PREDICTIONS
 
 PREDICTIONS holds apes.json.gz and mice.json.gz; docs/accuracy.md says where they come from. Each
-video is cut by a rule that was fitted on all the others.
+video is cut by a rule that was fitted on the other nine tenths of the videos.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from boutline.core.scores import Scores
 
 RATES = {"apes": 24, "mice": 30}
 TOLERANCE_S = 0.5
+FOLDS = 10
 
 
 def load(path, rate):
@@ -63,16 +64,17 @@ def show(title, ethogram, pairs, rules):
     print(f"{title:20}{', '.join(figures)}", flush=True)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("predictions", type=Path)
-    folder = parser.parse_args().predictions
+def show_all(folder):
     for name, rate in RATES.items():
         ethogram, pairs = load(folder / f"{name}.json.gz", rate)
         plain = BoutRule((BehaviorRule(),) * len(ethogram.behaviors))
         show(f"{name}, as predicted", ethogram, pairs, [plain] * len(pairs))
-        fitted = [
-            fit_rule(pairs[:number] + pairs[number + 1 :], ethogram, TOLERANCE_S, exhaustive=False)
-            for number in range(len(pairs))
-        ]
-        show(f"{name}, fitted", ethogram, pairs, fitted)
+        others = [[p for n, p in enumerate(pairs) if n % FOLDS != fold] for fold in range(FOLDS)]
+        rules = [fit_rule(training, ethogram, TOLERANCE_S, exhaustive=False) for training in others]
+        show(f"{name}, fitted", ethogram, pairs, [rules[n % FOLDS] for n in range(len(pairs))])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("predictions", type=Path)
+    show_all(parser.parse_args().predictions)

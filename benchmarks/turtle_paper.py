@@ -1,6 +1,6 @@
 """The TurtleCam study's three models beside `quick`, in the layout of its Table 1.
 
-    python benchmarks/turtle_paper.py DATA OUT [--only drawn counts rats] [--whole]
+    python benchmarks/turtle_paper.py DATA OUT [--only drawn rats] [--whole]
 
 DATA holds `rats`. The models are fine-tuned from the real weights. To fit two cores they get few
 frames, small batches and two folds, unless --whole is given. Run it again to go on after a stop.
@@ -74,18 +74,6 @@ def drawn(_, out, whole):
         yield row(title, table, table["recording"], error)
 
 
-def counts(_, out, __):
-    """`quick` on as many videos as the paper had, each held out alone."""
-    footage, recipe = out / "counts-footage", out / "counts.toml"
-    if not (footage / "labels.csv").exists():
-        draw_study(footage, range(200, 218), 72, 18, Diagnostics())
-    recipe.write_text("evaluation.alone_up_to = 18", encoding="utf-8")
-    result = boutline.evaluate(footage, footage / "labels.csv", out / "counts", recipe=recipe)
-    error = result.metrics.query("behavior == '' and metric == 'count_error'").iloc[0]
-    table = result.by_recording
-    yield row(f"`quick`, {table['scored_bouts'].sum()} breaths", table, table["recording"], error)
-
-
 def rats(data, out, whole):
     """A video is one of the recordings that the clips were cut from."""
     footage, labels = data / "rats/recordings.csv", data / "rats/labels.csv"
@@ -96,7 +84,7 @@ def rats(data, out, whole):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (drawn, counts, rats)}
+    parts = {part.__name__: part for part in (drawn, rats)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

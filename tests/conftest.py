@@ -27,13 +27,18 @@ os.environ["PYTHONWARNINGS"] = ",".join(
 
 SMALL_RECIPE = """
 [frames]
+stride_s = 0.2
 patches = 48
+close_patches = 0
 [backbone]
+skip_last_blocks = 2
 name = '{backbone}'
 grid = 4
 distinctive = 4
 [head]
 attention_heads = 2
+networks = 1
+unlabelled_frames = 0
 least_steps = 60
 learning_rate = 0.01
 weight_decay = 0.05
@@ -125,6 +130,7 @@ def vjepa(tmp_path_factory):
 def motion_recipe(vjepa, tmp_path_factory):
     path = tmp_path_factory.mktemp("recipe") / "moving.toml"
     small = SMALL_RECIPE.format(backbone=vjepa).replace("patches = 48", "patches = 16")
+    small = small.replace("stride_s = 0.2\n", "").replace("skip_last_blocks = 2\n", "")
     path.write_text(f'base = "motion"{small}', encoding="utf-8")
     return path
 

@@ -23,6 +23,9 @@ def pattern(name, shape):
     waves = torch.sin(
         torch.arange(np.prod(shape, dtype=int)).double() ** 1.5 + zlib.crc32(name.encode())
     )
+    # Smaller weights keep the temporal networks' scores away from 0 and 1.
+    if name.startswith(("networks.", "whitening")):
+        waves *= 0.5
     return (0.3 * waves + (len(shape) < 2 and "bias" not in name)).float().reshape(shape)
 
 
@@ -39,7 +42,11 @@ def film(path):
 
 
 def build(version, folder):
-    shutil.copytree(STORED / str(version), folder)
+    """A version's folder holds only what changed, and is laid over the one before."""
+    for number in range(1, version + 1):
+        for card in (STORED / str(number)).glob("*/model.json"):
+            shutil.rmtree(folder / card.parent.name, ignore_errors=True)
+        shutil.copytree(STORED / str(number), folder, dirs_exist_ok=True)
     for path in folder.rglob("*.safetensors.json"):
         shapes = json.loads(path.read_bytes())
         tensors = {name: pattern(name, shape) for name, shape in shapes.items()}

@@ -15,7 +15,7 @@ from boutline.models.card import MODEL_FORMAT
 from boutline.models.weights import ADAPTATION_FORMAT, find_weights
 from boutline.reviewing.journal import REVIEW_FORMAT
 
-LATEST = max(MODEL_FORMAT, RESULTS_FORMAT, REVIEW_FORMAT, ADAPTATION_FORMAT)
+LATEST = max(RESULTS_FORMAT, REVIEW_FORMAT, ADAPTATION_FORMAT)
 
 
 @pytest.fixture(params=range(1, LATEST + 1))
@@ -29,9 +29,19 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("model", ["quick", "motion", "turtle-vit", "panaf500"])
+@pytest.mark.parametrize(
+    ("study", "model"),
+    [
+        (version, card.parent.name)
+        for version in range(1, MODEL_FORMAT + 1)
+        for card in sorted((stored_formats.STORED / str(version)).glob("*/model.json"))
+    ],
+    indirect=["study"],
+)
 def test_a_model_gives_the_scores_that_it_gave(study, machine, model):
     card = json.loads(Path(model, "model.json").read_bytes())
+    # The threshold of the flag for unfamiliar footage went with the flag.
+    card.pop("familiar_within", None)
     assert holds(read_card(Path(model)).model_dump(mode="json"), card)
     boutline.predict(model, "cards", "out", dense=True, machine=machine, quiet=True)
     scores = boutline.read_scores("out")[["call", "feed", "rest"]].to_numpy()
@@ -48,6 +58,12 @@ def test_results_and_their_review_give_the_tables_that_they_gave(study):
         then, now = (pd.read_csv(Path(folder, name)) for folder in ("expected", "results"))
         pd.testing.assert_frame_equal(now[then.columns], then)
     assert boutline.summarize("results", "pooled", quiet=True).audited is not None
+
+
+def test_a_new_model_replaces_all_of_an_old_one(study, done, recipe):
+    boutline.train(done.footage, done.labels, "quick", recipe=recipe, machine=done.machine)
+    assert not Path("quick/appearance.npy").exists()
+    assert (stored_formats.STORED / str(read_card(Path("quick")).format) / "quick").is_dir()
 
 
 def test_an_adapted_backbone_says_what_it_saw(study):

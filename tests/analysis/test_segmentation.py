@@ -93,7 +93,9 @@ cuts = st.builds(
 
 @given(st.integers(0, 1000), st.tuples(cuts, cuts, cuts), st.booleans())
 def test_exclusive_states_never_overlap_whatever_the_rule(seed, three, exhaustive):
-    values = np.random.default_rng(seed).dirichlet([0.3] * 4, 30)[:, :3].repeat(2, axis=0)
+    values = (
+        np.random.default_rng(seed).dirichlet([0.3] * (4 - exhaustive), 30)[:, :3].repeat(2, axis=0)
+    )
     series = scores(values, [[0, 21], [25, 60]])
     parts = segment_bouts(series, THREE, BoutRule(three, exhaustive)).by_behavior.values()
     covered = spans.union(*parts)

@@ -136,7 +136,7 @@ def test_a_saved_model_gives_the_same_scores_without_the_cache(done, tmp_path, m
 
 
 def test_tokens_read_from_disk_train_the_same_model(done, tmp_path, recipe, monkeypatch):
-    monkeypatch.setattr("boutline.methods.probe.branches.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("boutline.methods.probe.examples.IN_MEMORY_BYTES", 0)
     boutline.train(done.footage, done.labels, tmp_path, recipe=recipe, machine=done.machine)
     weights = ((folder / "head.safetensors").read_bytes() for folder in (tmp_path, done.run.model))
     assert next(weights) == next(weights)

@@ -45,7 +45,9 @@ def study(recipe, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sparse")
     footage, labels = scenes.make_study(folder, sparse, length_s=32)
     machine = boutline.Machine("cpu", "float32", folder / "cache", cores=1)
-    boutline.train(footage, labels, folder / "model", recipe=recipe, machine=machine, quiet=True)
+    # In files this short, a longer context would leave nothing to skip.
+    (near := folder / "near.toml").write_text(f"{recipe.read_text()}neighbors = 1")
+    boutline.train(footage, labels, folder / "model", recipe=near, machine=machine, quiet=True)
     scenes.film(folder / "long.mp4", LONG, 120, 1)
     return SimpleNamespace(folder=folder, footage=footage, labels=labels, machine=machine)
 
@@ -95,7 +97,7 @@ def test_short_files_check_a_coarse_pass_together_and_a_new_card_is_checked_anew
 ):
     monkeypatch.setattr("boutline.inference.coarse_pass.BOUTS_TO_VOUCH", 2)
     bouts = [("feed", 2, 5), ("rest", 9, 12)]
-    scenes.film(first := tmp_path / "first.mp4", bouts, 15, 1)
+    scenes.film(first := tmp_path / "first.mp4", bouts, 25, 1)
     (cards := tmp_path / "cards").mkdir()
     for number in range(11):
         (cards / f"{number:02}.mp4").write_bytes(first.read_bytes() + bytes(number))
@@ -299,7 +301,7 @@ def fitted(found, guessed=None, labelled=None, ethogram=FEED):
 
     watched = spans.as_spans([0, 300])
     truth = Bouts(watched, {"feed": spans.merge(labelled or found)})
-    fitter = CoarsePassFitter(ethogram, PLAIN, read_recipe("quick"), reach=3)
+    fitter = CoarsePassFitter(ethogram, PLAIN, read_recipe("quick", stride_s=0.2), reach=3)
     return fitter.fit(scores(found), scores(found if guessed is None else guessed), [truth])
 
 
@@ -322,7 +324,9 @@ def test_every_score_is_computed_if_guesses_miss_bouts_or_nothing_shows_that_the
 def test_a_bout_that_fills_its_clip_or_is_all_there_is_shows_no_more_than_its_own_length():
     def step(*clips):
         truths = [Bouts(spans.as_spans([0, s]), {"feed": spans.as_spans(on)}) for s, on in clips]
-        return CoarsePassFitter(FEED, PLAIN, read_recipe("quick"), reach=3).longest_step(truths)
+        return CoarsePassFitter(
+            FEED, PLAIN, read_recipe("quick", stride_s=0.2), reach=3
+        ).longest_step(truths)
 
     whole = [(60, [(20, 30)])] * 3
     assert step((0.64, [(0, 0.64)]), (0.64, [])) == 1

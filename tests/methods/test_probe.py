@@ -9,7 +9,7 @@ from boutline import InputError
 from boutline.core import spans
 from boutline.inference.decode import blocks_of, read_blocks
 from boutline.methods.probe.encoder import TokenEncoder, pack, record_type, unpack
-from boutline.methods.probe.head import measure_change
+from boutline.methods.probe.movement import measure_change
 from boutline.methods.table import read_recipe
 from boutline.models.backbone import open_backbone
 from boutline.models.encoder import neighbors
@@ -78,7 +78,7 @@ def test_a_backbone_that_lacks_weights_is_refused_not_filled_at_random(backbone,
 
 
 def test_packed_tokens_come_back_within_a_percent():
-    records = np.zeros(3, record_type(read_recipe("quick").backbone, 16))
+    records = np.zeros(3, record_type(read_recipe("quick"), 16))
     tokens = torch.randn(records["tokens"].shape)
     pack(tokens, records)
     assert ((unpack(records) - tokens).abs() <= 0.004 * tokens.abs().amax(-1, keepdim=True)).all()

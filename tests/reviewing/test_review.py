@@ -142,23 +142,13 @@ def test_corrections_reach_the_tables_and_outlive_a_new_predict(done, tmp_path, 
     assert pooled.bouts.tolist() == again.summary.bouts.tolist()
 
 
-def test_the_queue_has_unfamiliar_footage_first_and_then_the_lowest_scores(done, tmp_path, machine):
-    out = copy_of(done, tmp_path)
-    odd = out.parent / "footage/odd.mp4"
-    scenes.film(odd, [("feed", 1, 3)], 12, hidden=[(3.5, 12)])
-    result = boutline.predict(out / "model", odd.parent, out, machine=machine, quiet=True)
-    assert any('(1 of 5): "odd.mp4"' in note for note in result.notes)
-    table = (
-        result.bouts.dropna(subset="score").set_index(["recording", "behavior", "start_s"]).score
-    )
-    with serving(out, machine) as client:
+def test_the_queue_has_the_lowest_scores_first(done, tmp_path, machine):
+    table = done.run.bouts.dropna(subset="score").set_index(["recording", "behavior", "start_s"])
+    with serving(copy_of(done, tmp_path), machine) as client:
         views = [client.ask("queue", skip=skip) for skip in range(len(table))]
-    order = [
-        (not v["sheet"]["unfamiliar"], table[v["sheet"]["track"][0], *v["bout"][:2]]) for v in views
-    ]
-    assert views[0]["sheet"]["track"][0] == "odd.mp4"
-    assert [bout[0] for bout in order] == sorted(bout[0] for bout in order)
-    assert np.diff([score for novelty, score in order if novelty]).min() > -0.01
+    order = [table.score[view["sheet"]["track"][0], *view["bout"][:2]] for view in views]
+    assert np.diff(order).min() > -0.01
+    assert order[-1] - order[0] > 0.02
 
 
 def test_a_second_tab_cannot_act_on_what_has_changed(done, tmp_path, machine):

@@ -122,8 +122,7 @@ def predict_with(
     table = with_clock_times(bout_frame(predicted, scores, card.ethogram.names), recordings)
     summary = summarize(as_records(recordings, predicted), card.ethogram)
     summary[STATUS] = MODEL_ONLY
-    unfamiliar = [key for key, subject in scored.items() if subject.unfamiliar]
-    _note_unfamiliar_and_copies(scored, unfamiliar, diagnostics)
+    _note_copies(scored, diagnostics)
     _note_dropped_results(folder.path, recordings, scored, diagnostics)
 
     observed_s = sum(spans.total(subject.observed) for subject in predicted.values())
@@ -156,8 +155,8 @@ def predict_with(
     reviewed = (folder.path / REVIEW_FOLDER).is_dir()
     with lock_of(folder.path) if reviewed else nullcontext(), folder.writing() as scratch:
         check_same_footage(folder.path, recordings, identities)
-        flagged = sources.model_copy(update={"recordings": recordings, "unfamiliar": unfamiliar})
-        write_sources(flagged, scratch / SOURCES_FILE, folder.path)
+        listed = sources.model_copy(update={"recordings": recordings})
+        write_sources(listed, scratch / SOURCES_FILE, folder.path)
         write_results(scratch, table, summary, report)
         write_fingerprints(identities, scratch / SCORES_FILE)
         if scores_table:
@@ -171,16 +170,7 @@ def predict_with(
     return Prediction(folder.path, table, summary, [*report.failures], [*report.notes])
 
 
-def _note_unfamiliar_and_copies(
-    scored: Mapping[Key, ScoredSubject], unfamiliar: list[Key], diagnostics: Diagnostics
-) -> None:
-    if unfamiliar:
-        diagnostics.note(
-            f"Unlike the training footage ({len(unfamiliar):,} of {len(scored):,}): "
-            f"{format_names(map(display_name, unfamiliar), 8)}. The held-out figures may not hold "
-            "there, so a review offers them first. Footage that is not listed may be new to the "
-            "model too."
-        )
+def _note_copies(scored: Mapping[Key, ScoredSubject], diagnostics: Diagnostics) -> None:
     first: dict[str, str] = {}
     copies = {
         name: earlier

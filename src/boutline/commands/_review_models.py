@@ -18,7 +18,7 @@ from boutline.formats.sources import Sources
 from boutline.inference.decode import frames_of
 from boutline.methods.loading import open_model
 from boutline.methods.probe.encoder import TokenEncoder, unpack
-from boutline.methods.probe.recipe import ProbeRecipe
+from boutline.methods.probe.recipe import FrameSettings, ProbeRecipe
 from boutline.methods.table import read_recipe
 from boutline.models.backbone import open_backbone
 from boutline.models.encoder import FrameBatch
@@ -28,6 +28,7 @@ from boutline.reviewing.footage import Footage
 from boutline.video.sampling import Sample
 
 HEAT = 0.6
+PATCHES = 252
 
 
 class Networks:
@@ -84,5 +85,6 @@ class Networks:
                 raise InputError(
                     f"{recipe.backbone.name} is no image model. Give one as --backbone."
                 )
-            self._encoder = TokenEncoder(backbone, recipe)
+            frames = FrameSettings(stride_s=1, patches=PATCHES)
+            self._encoder = TokenEncoder(backbone, recipe.model_copy(update={"frames": frames}))
         return self._encoder

@@ -216,5 +216,6 @@ def _tiles(
                 part = part_at(subjects[moment.subject], moment.time_s)
                 column = model.card.ethogram.names.index(moment.behavior)
                 saliency = model.scorer.saliency(part, moment.time_s - part.offset_s, column)
-                yield Tile(moment, saliency.picture, saliency.weights.numpy()), saliency.method
+                tile = Tile(moment, saliency.picture, saliency.weights.numpy(), saliency.box)
+                yield tile, saliency.method
                 advance(1)

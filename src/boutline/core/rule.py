@@ -31,15 +31,36 @@ class BehaviorRule:
 
 
 @dataclass(frozen=True)
+class MarkovChain:
+    """How the states in some `columns` follow each other, for decoding them as a sequence.
+
+    `rates[i][j]` is how often state i gives way to state j, per second spent in i, so a row's sum
+    is one over that state's mean duration. The last state is "none of them". Scores that lie
+    `independent_s` apart count as separate evidence. The longer that is, the fewer bouts there are.
+    """
+
+    columns: tuple[int, ...]
+    rates: tuple[tuple[float, ...], ...]
+    independent_s: float
+
+
+@dataclass(frozen=True)
 class BoutRule:
     """`cuts` has each behavior's rule. With `exhaustive`, one exclusive state is always on.
 
     `background` is the column of such a state that simply takes the time that the others leave.
+    Where a behavior is in one of the `chains`, Viterbi decoding replaces the comparison with its
+    threshold, which then only shifts the evidence.
     """
 
     cuts: tuple[BehaviorRule, ...]
     exhaustive: bool = False
     background: int | None = None
+    chains: tuple[MarkovChain, ...] = ()
+
+    def chain_of(self, column: int) -> MarkovChain | None:
+        """Return the chain that a behavior is in, if any."""
+        return next((chain for chain in self.chains if column in chain.columns), None)
 
 
 def fixed_rule(
@@ -73,6 +94,9 @@ def describe_rule(rule: BoutRule, ethogram: Ethogram) -> list[str]:
         averaged = f", averaged over {steps.smoothing_s:g} s," if steps.smoothing_s else ""
         test = "is the highest" if highest else f"passes {steps.threshold:.2f}"
         clauses = [f"where its score{averaged} {test}"]
+        if chain := rule.chain_of(column):
+            mean_s = 1 / sum(chain.rates[chain.columns.index(column)])
+            clauses = [f"in the likeliest sequence, given that bouts last about {mean_s:.3g} s"]
         later = (
             (steps.vote_s, f"by a majority over {steps.vote_s:g} s"),
             (steps.peak, f"if it reaches {steps.peak:.2f}"),

@@ -25,19 +25,16 @@ MARK_BYTES = 2**16
 
 
 class Sources(BaseModel):
-    """`model`, `backbone` and `recipe` are paths if they were found on disk, or else names.
+    """`model`, `backbone` and `recipe` are paths if they were found on disk, or else names."""
 
-    `unfamiliar` has the recordings and subjects that are novel, unlike the training footage.
-    """
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # Results of boutline 0.1 also list "unfamiliar" recordings, which nothing reads.
+    model_config = ConfigDict(extra="ignore", frozen=True)
 
     recordings: list[Recording]
     tracks: str | None = None
     model: str | None = None
     backbone: str | None = None
     recipe: str | None = None
-    unfamiliar: list[tuple[str, str]] = []
 
 
 def write_sources(sources: Sources, path: Path, home: Path) -> None:

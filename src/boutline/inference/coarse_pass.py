@@ -59,8 +59,9 @@ class CoarseSampler:
         """
         cuts = self.rule.cuts
         window_s = max(cut.smoothing_s + cut.vote_s for cut in cuts)
+        sequence_s = max((chain.independent_s for chain in self.rule.chains), default=0)
         return self.stride_s + max(
-            window_s / 2, self.coarse_pass.every_s * any(cut.vote_s for cut in cuts)
+            window_s / 2, sequence_s, self.coarse_pass.every_s * any(cut.vote_s for cut in cuts)
         )
 
     def coarse_rows(self, grid: Grid, phase_s: float = 0) -> Ints:

@@ -38,12 +38,11 @@ Blocks = dict[SampleBlock, str]
 
 @dataclass(slots=True)
 class ScoredSubject:
-    """One subject's scores, and the files that they are of. `unfamiliar` is the novelty flag."""
+    """One subject's scores, and the files that they are of."""
 
     scores: Scores
     duration_s: float
     fingerprints: list[str]
-    unfamiliar: bool
 
 
 def score_footage(
@@ -66,10 +65,9 @@ def score_footage(
     scored = {}
     for result in () if machine.shard else runner.results():
         for subject, arrays in result.arrays.items():
-            info, novelty, distances = result.info, model.novelty, arrays["distances"]
-            novel = bool(novelty and len(distances) and np.median(distances) > novelty.limit)
+            info = result.info
             scored[result.name, subject] = ScoredSubject(
-                scores_in(arrays), info.duration_s, info.fingerprints[subject], novel
+                scores_in(arrays), info.duration_s, info.fingerprints[subject]
             )
     return scored
 

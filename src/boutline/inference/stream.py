@@ -45,7 +45,6 @@ class StreamingScorer:
     ) -> None:
         self._scorer, self._sampler, self._span_s = model.scorer, sampler, span_s
         self._checking, self._estimated = checking, [np.zeros((0, model.scorer.behaviors), "f4")]
-        self._novelty, self._distances = model.novelty, list[float]()
         self._pending: list[_PendingSample] = []
         self._waiting: deque[_PendingSample] = deque()
         self._scored: list[Scores] = []
@@ -71,14 +70,12 @@ class StreamingScorer:
             self._convert(self._waiting.popleft())
 
     def finish(self) -> Arrays:
-        """Return the fields of the scores, if there are any, the `estimates` of a check, and the
-        `distances` of some frames from the model's training footage."""
+        """Return the fields of the scores, if there are any, and the `estimates` of a check."""
         if self._pending:
             self._score_settled(last=True)
         if not self._scored:
             return {}
-        estimated, distances = np.concatenate(self._estimated), np.array(self._distances)
-        return vars(joined(self._scored)) | {"estimates": estimated, "distances": distances}
+        return vars(joined(self._scored)) | {"estimates": np.concatenate(self._estimated)}
 
     def _append(self, pending: _PendingSample) -> None:
         self._pending.append(pending)
@@ -116,10 +113,6 @@ class StreamingScorer:
             self._scored.append(Scores(times_s[rows], values[rows], observed, computed[rows]))
             if self._checking:
                 self._estimated.append(self._estimates(rows))
-            encoded = [row for row in rows.tolist() if self._pending[row].tokens is not None]
-            if self._novelty and encoded:
-                tokens = self._tokens(encoded[:: len(encoded) // 3 + 1])
-                self._distances += self._novelty.distances(self._scorer.appearance(tokens)).tolist()
         for pending in self._pending[: max(end - reach, 0)]:
             pending.source = pending.picture = None
         self._waiting = deque(pending for pending in self._waiting if pending.source)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from boutline.core.bouts import Label
 from boutline.core.diagnostics import Diagnostics
+from boutline.core.ethogram import OBSERVED, Ethogram, behavior_key
 from boutline.core.messages import InputError, as_text, raise_if_any
 from boutline.core.recording import Recording, name_key
 from boutline.footage.folders import find_videos
@@ -19,6 +20,8 @@ from boutline.footage.recordings import file_key, find_recordings
 from boutline.video.container import is_still
 
 UNKNOWN_SOURCE = "(stills from unknown videos)"
+OTHER = {"other", "others", "none", "nothing", "background", "negative", "empty", "blank"}
+NEGATIONS = ("no", "not", "non")
 
 
 def read_class_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
@@ -38,6 +41,28 @@ def read_class_folders(root: Path, videos: Iterable[Path]) -> list[Label]:
             "the behaviors' folders, or a bout table."
         )
     return labels
+
+
+def others_as_watched(labels: Sequence[Label], declared: Ethogram | None) -> list[Label]:
+    """Beside scored video, a folder such as "other" or "not feeding" is time without a behavior.
+
+    As a state, it would compete with the unlabelled time between bouts, which means the same.
+    """
+    scored = {label.behavior for label in labels if not _is_sorted(label)}
+    kept = scored | set(declared.names if declared else ())
+    keys = {behavior_key(label.behavior) for label in labels}
+    negated = {
+        f"{word}{joint}{key}" for word in NEGATIONS for joint in ("", "-", "_") for key in keys
+    }
+
+    def is_other(name: str) -> bool:
+        return bool(scored) and name not in kept and behavior_key(name) in OTHER | negated
+
+    return [replace(row, behavior=OBSERVED) if is_other(row.behavior) else row for row in labels]
+
+
+def _is_sorted(label: Label) -> bool:
+    return label.end_s == math.inf and as_text(str(Path(label.place).absolute())) == label.recording
 
 
 def footage_and_clips(

@@ -29,7 +29,7 @@ from boutline.footage.tracks import Subjects, Tracks, subjects_of
 from boutline.formats.settings import read_ethogram
 from boutline.labelling.align import Row, assign, chapter_spans, check_behaviors, note_unwatched
 from boutline.labelling.align_playlists import join_played
-from boutline.labelling.class_folders import footage_and_clips
+from boutline.labelling.class_folders import footage_and_clips, others_as_watched
 from boutline.labelling.read import files_among, read_labels
 from boutline.labelling.to_bouts import Layout, to_bouts
 from boutline.video.container import is_still
@@ -124,6 +124,7 @@ def load_study(inputs: StudyInputs, diagnostics: Diagnostics) -> Study:
     to_predict, recordings = footage_and_clips(Path(inputs.footage), label_paths, diagnostics)
     declared = read_ethogram(Path(inputs.ethogram)) if inputs.ethogram else None
     labels = unify_spelling(read_labels(label_paths, recordings, diagnostics), declared)
+    labels = others_as_watched(labels, declared)
     wanted = {chapter.path for recording in to_predict for chapter in recording.chapters}
     count, recordings = len(recordings), with_starts(join_played(recordings, labels, diagnostics))
     to_predict = [recording for recording in recordings if recording.chapters[0].path in wanted]

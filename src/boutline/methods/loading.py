@@ -16,7 +16,7 @@ from boutline.methods.finetune.pretrained import open_classifier
 from boutline.methods.finetune.recipe import CLASSIFIER_RECIPE, FineTuneRecipe
 from boutline.methods.table import METHODS, any_recipe, read_recipe
 from boutline.models.card import CARD, MODEL_FORMAT, Card, blaming, find_model
-from boutline.models.scorer import APPEARANCE_FILE, Model, NoveltyDetector, Scorer
+from boutline.models.scorer import Model, Scorer
 from boutline.models.weights import CONFIG, hub_name, if_hub
 from boutline.report.figures import LOSS_FILES
 from boutline.training.learner import Learner
@@ -35,7 +35,8 @@ def scorer_of(method: str) -> type[Scorer]:
 def model_folder(path: Path) -> OutputFolder:
     """Check that a model can be written there. It replaces one of any method."""
     weights = dict.fromkeys(name for method in METHODS for name in scorer_of(method).files)
-    return OutputFolder(path, "a model", (CARD, *weights, APPEARANCE_FILE, *LOSS_FILES))
+    # A model of format 1 has an appearance.npy, which must go with it.
+    return OutputFolder(path, "a model", (CARD, *weights, "appearance.npy", *LOSS_FILES))
 
 
 def read_card(folder: Path) -> Card:
@@ -44,22 +45,24 @@ def read_card(folder: Path) -> Card:
         values = dict(json.loads((folder / CARD).read_bytes()))
         if values["format"] > MODEL_FORMAT:
             raise InputError(f"{folder} was made by a newer boutline. Upgrade boutline to use it.")
+        if values["format"] == 1:
+            # A threshold for flagging unfamiliar footage, which bears on no score.
+            values.pop("familiar_within", None)
         values["recipe"] = any_recipe().validate_python(values["recipe"])
         card = Card.model_validate(values)
-        if len(card.rule.cuts) != len(card.ethogram.behaviors):
+        count = len(card.ethogram.behaviors)
+        if len(card.rule.cuts) != count or any(
+            np.shape(chain.rates) != (len(chain.columns) + 1,) * 2 for chain in card.rule.chains
+        ):
             raise ValueError("its bout rule does not fit its behaviors")
     return card
 
 
 def load_model(folder: Path, machine: Machine, backbone: str | None = None) -> Model:
     """Read a model folder. `backbone` says where its frozen backbone is now."""
-    card, novelty = read_card(folder), None
-    if card.familiar_within is not None:
-        with blaming(folder):
-            appearances = np.load(folder / APPEARANCE_FILE).astype(float)
-        novelty = NoveltyDetector(appearances, card.familiar_within)
+    card = read_card(folder)
     scorer = scorer_of(card.recipe.method).load(folder, card, machine, backbone)
-    return Model(card, scorer, novelty).fingerprinted(folder)
+    return Model(card, scorer).fingerprinted(folder)
 
 
 def open_model(

@@ -53,11 +53,11 @@ class Backbone(ABC):
         """Return the width and height at which to show it a frame, as about so many patches."""
 
     @torch.no_grad()
-    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, pixels: Tensor, *, counted: bool = True) -> tuple[Tensor, Tensor]:
         """From clips laid end to end as (frames, 3, h, w) in 0 to 1, return a token for each step
         as a whole, and (steps, rows, columns, width)."""
         with self._counting:
-            self.frames_run += len(pixels)
+            self.frames_run += counted * len(pixels)
         return self._tokens(normalize(pixels.to(self.device), self.weights))
 
     @abstractmethod

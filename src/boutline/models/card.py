@@ -15,7 +15,7 @@ from boutline.core.rule import BoutRule
 from boutline.core.scores import CoarsePass
 from boutline.models.weights import Source, Weights, find_trained_on
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 FINGERPRINT_LENGTH = 16
 CARD, HEAD_FILE = "model.json", "head.safetensors"
 DAMAGE = OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, SafetensorError
@@ -24,11 +24,10 @@ DAMAGE = OSError, EOFError, ValueError, TypeError, KeyError, RuntimeError, Safet
 class Card(BaseModel):
     """What a model predicts, what it needs, and how it was made.
 
-    `trained_on` holds the start of each training file's SHA-256, so that a report can tell
-    footage that the model has seen under any name. It is None for a model made elsewhere.
-    A `tracked` model was trained on single animals, not on whole pictures. `survey` is its coarse
-    pass, without which every score is computed. `familiar_within` is its novelty threshold,
-    `verdicts` are the behaviors' grades, and `made` is its provenance.
+    `trained_on` holds the start of each training file's SHA-256, so that a report can tell footage
+    that the model has seen under any name. It is None for a model made elsewhere. A `tracked` model
+    was trained on single animals, not on whole pictures. `survey` is its coarse pass, without which
+    every score is computed. `verdicts` are the behaviors' grades, and `made` is its provenance.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -43,7 +42,6 @@ class Card(BaseModel):
     verdicts: dict[str, Verdict]
     made: dict[str, str]
     trained_on: list[str] | None
-    familiar_within: float | None = None
 
 
 def describe_recipe(recipe: Recipe, backbone: Source) -> dict[str, str]:

@@ -19,7 +19,7 @@ from boutline.video.index import VideoIndex
 from boutline.video.sampling import Sample, SubjectView, frames_on_grid
 
 # Raise this with any change that alters tokens, so that cached ones are not mistaken for new.
-TOKEN_VERSION = 3
+TOKEN_VERSION = 4
 BLOCK_STRIDES = 50
 # One record for each sampled frame, or view (augmentation) of it. All start with `TIME_FIELDS`.
 TokenArray = NDArray[np.void]
@@ -77,6 +77,14 @@ class Encoder:
     def coarser(self) -> Self | None:
         """Return an encoder whose records are smaller, if there is any."""
         return None
+
+    def overlapping(self) -> list["Encoder"]:
+        """List the encoders that make the same record of any frame that both look at."""
+        return []
+
+    def view_count(self, index: VideoIndex, time_s: float) -> int:
+        """Say how many views (augmentations) the sample at some time gets."""
+        return 0
 
     def forecast_s(self, records: float) -> float:
         """Say how long some records will take, if that is known and may be long, or else 0."""
@@ -143,10 +151,18 @@ def shifted(records: TokenArray, offset_s: float) -> TokenArray:
     return moved
 
 
+def runs_of(spans_s: Spans) -> Ints:
+    """Return the first and last row of the unbroken run that each sample is in."""
+    run = np.cumsum(spans_s[:, 0] > np.r_[-np.inf, spans_s[:-1, 1]] + spans.EPSILON_S)
+    return np.column_stack([run.searchsorted(run, "left"), run.searchsorted(run, "right") - 1])
+
+
+def neighbors_within(runs: Ints, offsets: Sequence[int]) -> Ints:
+    """Index the rows at some offsets from each row. Past its run's end, that end is repeated."""
+    around: Ints = np.arange(len(runs))[:, None] + np.array(offsets)
+    return around.clip(runs[:, :1], runs[:, 1:])
+
+
 def neighbors(spans_s: Spans, reach: int) -> Ints:
     """Index the samples around each sample. At a gap or an end, the nearest one is repeated."""
-    numbers = np.arange(len(spans_s))
-    run = np.cumsum(spans_s[:, 0] > np.r_[-np.inf, spans_s[:-1, 1]] + spans.EPSILON_S)
-    first, last = run.searchsorted(run, "left"), run.searchsorted(run, "right") - 1
-    around: Ints = numbers[:, None] + np.arange(-reach, reach + 1)
-    return around.clip(first[:, None], last[:, None])
+    return neighbors_within(runs_of(spans_s), range(-reach, reach + 1))

@@ -46,6 +46,7 @@ AXES = {
 }
 ACROSS = 3
 TILE_INCHES = 2.0
+BOX_COLOR = "#00e5ff"
 MAX_NAME_LENGTH = 44
 
 
@@ -223,11 +224,12 @@ def draw_adaptation(log: pd.DataFrame) -> Figure:
 
 @dataclass(frozen=True)
 class Tile:
-    """A frame, and the attention on a grid that covers it."""
+    """A frame, the attention on a grid that covers it, and any close view's box as shares of it."""
 
     moment: Moment
     picture: NDArray[np.uint8]
     attention: NDArray[np.float32]
+    box: Sequence[float] | None = None
 
 
 def draw_sheet(tiles: Sequence[Tile]) -> Figure:
@@ -250,6 +252,10 @@ def draw_sheet(tiles: Sequence[Tile]) -> Figure:
                 tile.attention, cmap="inferno", vmin=0, alpha=0.65, interpolation="bilinear",
                 extent=(1.01, 2.01, 0, shape),
             )  # fmt: skip
+            if tile.box:
+                xs, ys = np.reshape(tile.box, (2, 2)).T
+                corners = xs[[0, 1, 1, 0, 0]], shape * (1 - ys[[0, 0, 1, 1, 0]])
+                axes.plot(*corners, color=BOX_COLOR, linewidth=1.2)
             name = display_name((moment.recording, moment.subject))
             name = name if len(name) <= MAX_NAME_LENGTH else f"…{name[1 - MAX_NAME_LENGTH :]}"
             caption = f"{moment.behavior}, score {moment.score:.2f}"

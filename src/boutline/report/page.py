@@ -13,7 +13,9 @@ import pandas as pd
 
 from boutline.analysis.bootstrap import RESAMPLES
 from boutline.analysis.evaluation.counts import Compared, HeldOut
+from boutline.analysis.evaluation.examples import Moment
 from boutline.analysis.evaluation.grades import Verdict
+from boutline.analysis.evaluation.learning_curve import advice
 from boutline.analysis.evaluation.metrics import Metrics
 from boutline.analysis.summary import MODEL_ONLY, PARTLY_REVIEWED, STATUS
 from boutline.core import spans
@@ -44,6 +46,15 @@ RESULT_FILES = ("bouts.csv", "summary.csv", "report.html", SCORES_FILE)
 
 
 @dataclass(frozen=True)
+class Strip:
+    """How many hits, false alarms or misses a behavior has, and a JPEG of a few."""
+
+    kind: str
+    count: int
+    pictures: Mapping[Moment, bytes]
+
+
+@dataclass(frozen=True)
 class Report:
     """What one page shows. A part that is left out has no section.
 
@@ -68,6 +79,8 @@ class Report:
     figures: Mapping[str, bytes] = field(default_factory=dict)
     against: str = ""
     paired: pd.DataFrame | None = None
+    learning_curve: pd.DataFrame | None = None
+    strips: Mapping[str, Sequence[Strip]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,6 +110,7 @@ def render(report: Report) -> str:
         report.failures,
         report=report,
         overall_names=OVERALL,
+        advice=advice,
         figures=_embedded(report.figures),
         totals=None if report.summary is None else _totals(report.summary),
         ethogram=report.ethogram,
@@ -215,7 +229,9 @@ def _fill(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=pluralize, span=format_duration, figure=_format_number)
+    environment.filters.update(
+        counted=pluralize, span=format_duration, figure=_format_number, base64=_base64
+    )
     page = environment.get_template(template)
     return as_text(page.render(title=title, notes=notes, failures=failures, **values))
 
@@ -226,8 +242,12 @@ def _format_number(value: float, form: str | None = None) -> str:
     return form % value if form else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def _base64(content: bytes) -> str:
+    return b64encode(content).decode()
+
+
 def _embedded(figures: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: b64encode(file).decode() for name, file in figures.items() if name[-4:] != ".pdf"}
+    return {name: _base64(file) for name, file in figures.items() if name[-4:] != ".pdf"}
 
 
 def _two_sided(

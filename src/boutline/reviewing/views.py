@@ -50,7 +50,6 @@ def annotations_view(session: ReviewSession, key: Key, draft: Annotations | None
     ]
     return {
         "track": key,
-        "unfamiliar": key in session.predictions.sources.unfamiliar,
         "observed": annotations.observed.tolist(),
         "watched": annotations.watched.round(3).tolist(),
         "lanes": lanes,
@@ -70,7 +69,7 @@ def audit_view(session: ReviewSession) -> View:
         view |= {
             "window": (audit.number, remaining[0]),
             "span": span,
-            "sheet": draft | {"unfamiliar": False, "watched": []},
+            "sheet": draft | {"watched": []},
             "coming": [audit.shown(place) for place in remaining],
         }
     return view
@@ -89,7 +88,7 @@ def scores_view(session: ReviewSession, key: Key, start_s: float, end_s: float) 
 
 
 class Queue:
-    """The unchecked bouts: those of unfamiliar footage first, and then the lowest scores first.
+    """The unchecked bouts, with the lowest scores first.
 
     It works out again only the subjects whose annotations have changed.
     """
@@ -102,12 +101,10 @@ class Queue:
         """Return how many bouts nobody has checked, and some of them, going round at the end."""
         session = self._session
         keys = list(session.predictions.scores)
-        unfamiliar = set(session.predictions.sources.unfamiliar)
         by_subject = [self._rows(key) for key in keys]
         owner = np.repeat(np.arange(len(keys)), list(map(len, by_subject)))
         table = np.concatenate([np.zeros((0, 4)), *by_subject])
-        familiar = np.array([key not in unfamiliar for key in keys], bool)
-        order = np.lexsort((table[:, 0], familiar[owner]))
+        order = table[:, 0].argsort(kind="stable")
         names, bouts = session.ethogram.names, []
         for row in np.roll(order, -first)[:count]:
             _, column, start_s, end_s = table[row].tolist()

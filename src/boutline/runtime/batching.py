@@ -126,6 +126,30 @@ def on_cores(
         torch.set_num_threads(torch_threads)
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Keep torch to a single core, so that no sum depends on the number of cores."""
+    torch_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(torch_threads)
+
+
+def one_core_each(
+    work: Callable[[Job], Result], jobs: Iterable[Job], cores: int
+) -> Generator[Result]:
+    """Map in order, with each job on a single core."""
+
+    def run(job: Job) -> Result:
+        torch.set_num_threads(1)
+        return work(job)
+
+    with one_core():
+        yield from ordered_map(run, jobs, cores)
+
+
 class Lazy(Generic[Result]):
     """Builds a network for the first thread that asks. The others wait for it."""
 

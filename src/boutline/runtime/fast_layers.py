@@ -4,6 +4,8 @@ Only the matrix products run in half precision. The sums that pass from block to
 float32, which keeps DINOv2's tokens within 2% of float32's, where they would stray by 7%.
 """
 
+import threading
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,6 +16,9 @@ ATTENTION = "boutline"
 # So many attention weights at a time stay in a core's own cache.
 WEIGHTS_AT_ONCE = 400_000
 USUAL_ROWS = 256
+
+# The query of the class token and the keys, in the block that this thread ran last.
+_last_block = threading.local()
 
 
 class _Linear(nn.Module):
@@ -58,11 +63,19 @@ def optimize_transformer(network: nn.Module, dtype: torch.dtype) -> None:
     def attention(
         _: nn.Module, query: Tensor, key: Tensor, value: Tensor, *mask: object, **options: object
     ) -> tuple[Tensor, None]:
+        _last_block.attending = query[:, :, :1], key
         return attend(query, key, value).transpose(1, 2).contiguous(), None
 
     AttentionInterface.register(ATTENTION, attention)
     network.config._attn_implementation = ATTENTION  # type: ignore[union-attr]
     optimize_for_inference(network, dtype)
+
+
+def class_attention() -> Tensor:
+    """Return (n, tokens): where the class token looked in the last block that this thread ran."""
+    query, key = (part.float() for part in _last_block.attending)
+    weights: Tensor = (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1).mean((1, 2))
+    return weights
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

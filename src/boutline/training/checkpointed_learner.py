@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,25 +14,22 @@ from boutline.core.messages import pluralize
 from boutline.core.recipe import FixedRuleRecipe
 from boutline.core.rule import BoutRule
 from boutline.core.scores import CoarsePass
-from boutline.core.spans import Flags, Floats, Ints
+from boutline.core.spans import Flags, Ints
 from boutline.footage.recordings import PlacedChapter
 from boutline.inference.decode import frames_of
-from boutline.models.encoder import Encoder, FrameBatch
-from boutline.models.end_to_end import EndToEndClassifier, thumbnails
+from boutline.models.encoder import Encoder
+from boutline.models.end_to_end import EndToEndClassifier
 from boutline.models.weights import Weights
 from boutline.runtime.device import choose_device
-from boutline.training.cross_validation import fit_novelty
+from boutline.training.cross_validation import Tested
 from boutline.training.distributed import ProcessGroup
 from boutline.training.examples import Examples
 from boutline.training.fill_cache import encode_study
 from boutline.training.learner import Learner, Trained, TrainingContext
 from boutline.training.loop import FOLDS, MODEL, Checkpoint, Log
 from boutline.video.frames import Frame
-from boutline.video.sampling import Sample
 
 Network = TypeVar("Network", bound=EndToEndClassifier)
-# This many pictures are decoded again, for the novelty detector.
-NOVELTY_SAMPLES = 100
 
 
 class CheckpointedLearner(Learner, Generic[Network]):
@@ -73,7 +69,7 @@ class CheckpointedLearner(Learner, Generic[Network]):
         """Return the coarse pass, by which prediction skips samples, if the method has one."""
         return None
 
-    def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
+    def test(self, folds: Sequence[Flags]) -> Iterator[Tested]:
         trainings = [self.examples.watched & ~held_out for held_out in folds]
         stored = [self._checkpoint(FOLDS, *pair) for pair in zip(trainings, folds, strict=True)]
         results = [checkpoint.read() for checkpoint in stored]
@@ -95,7 +91,8 @@ class CheckpointedLearner(Learner, Generic[Network]):
                     self._checkpoint(FOLDS, trainings[fold]).path.unlink(missing_ok=True)
         for fold, result in enumerate(results):
             self._logs[f"fold {fold + 1}"] = Log.from_tensors(result)
-            yield result["scores"], self.examples.stated_rule(self._rule, trainings[fold])
+            scored = self.examples.by_recording(folds[fold], result["scores"])
+            yield Tested(scored, self.examples.stated_rule(self._rule, trainings[fold]))
 
     def train(self) -> Trained:
         training = self.examples.watched
@@ -112,11 +109,7 @@ class CheckpointedLearner(Learner, Generic[Network]):
                 "The final model's loss hardly fell, so it has learned little, whatever the "
                 "held-out figures say. Train for more epochs, or at another learning_rate."
             )
-        if not self.processes.is_main:
-            # Only the main process writes the model, so the others decode no more pictures.
-            return Trained(network, rule, coarse_pass)
-        novelty = fit_novelty(self.examples, NOVELTY_SAMPLES, partial(self._appearance, network))
-        return Trained(network, rule, coarse_pass, novelty)
+        return Trained(network, rule, coarse_pass)
 
     def take_losses(self) -> pd.DataFrame | None:
         logs, self._logs = self._logs, {}
@@ -127,14 +120,6 @@ class CheckpointedLearner(Learner, Generic[Network]):
         by_recording = np.split(samples, samples.searchsorted(self.examples.starts[1:-1]))
         for subject, rows in zip(self.context.study.labelled, by_recording, strict=True):
             yield from frames_of(subject.parts, self.examples.times_s[rows])
-
-    def _appearance(self, network: Network, samples: Ints) -> Floats:
-        vectors = []
-        for part, frame in self.frames(samples):
-            sample, batch = Sample(frame, frame.time_s, frame.end_s), FrameBatch()
-            network.prepare(batch, part, [sample], views=False)
-            vectors.append(thumbnails(batch.pictures))
-        return np.concatenate(vectors)
 
     def _resume(self, folder: str, training: Flags, advance: Advance) -> tuple[Network, Log]:
         if (checkpoint := self._checkpoint(folder, training)).path.exists():

@@ -1,23 +1,38 @@
 """Cross-validation: each group is predicted by a model that learned nothing from it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from boutline.analysis.evaluation.counts import Baseline, HeldOut
 from boutline.analysis.segmentation.segment import segment_bouts
 from boutline.core.recipe import EvaluationSettings
 from boutline.core.rule import BoutRule
-from boutline.core.scores import CoarsePass
+from boutline.core.scores import CoarsePass, Scores
 from boutline.core.spans import Flags, Floats, Ints
 from boutline.inference.coarse_pass import CoarsePassFitter
-from boutline.models.scorer import NoveltyDetector
 from boutline.training.examples import Examples
 
 INNER_FOLDS = 3
 VALIDATION_PARTS = 5
+# The shares of the training labels on a learning curve.
+LABEL_SHARES = (0.25, 0.5, 1.0)
+
+
+@dataclass(frozen=True)
+class Tested:
+    """One fold's rule, and the scores of its recordings by number.
+
+    `by_share` has the same for each of `LABEL_SHARES`, if training is cheap enough to repeat.
+    `saw_pictures` says that self-training saw some of those recordings, without their labels.
+    """
+
+    scores: Mapping[int, Scores]
+    rule: BoutRule
+    by_share: Mapping[float, Mapping[int, Scores]] = field(default_factory=dict)
+    saw_pictures: bool = False
 
 
 def outer_folds(examples: Examples, settings: EvaluationSettings) -> list[Flags]:
@@ -32,26 +47,22 @@ def count_folds(groups: int, settings: EvaluationSettings) -> int:
 
 
 def gather_folds(
-    examples: Examples, folds: Sequence[Flags], tested: Iterable[tuple[Tensor, BoutRule]]
+    examples: Examples, folds: Sequence[Flags], tested: Iterable[Tested], share: float | None = None
 ) -> list[HeldOut]:
-    """Return every recording's result, given each fold's held-out scores and its rule."""
-    ethogram = examples.ethogram
-    all_scores = torch.zeros(len(examples), len(ethogram.behaviors))
-    results = {}
-    for held_out, (fold_scores, rule) in zip(folds, tested, strict=True):
-        all_scores[torch.from_numpy(held_out)] = fold_scores
+    """Return every recording's result, or its result with some `share` of the labels."""
+    ethogram, results = examples.ethogram, {}
+    for held_out, fold in zip(folds, tested, strict=True):
         training = np.unique(examples.recording[examples.watched & ~held_out])
         baseline = Baseline([examples.truth[number] for number in training], ethogram)
-        for number in np.unique(examples.recording[held_out]).tolist():
-            recording, truth = examples.recordings[number], examples.truth[number]
+        for number, scores in (fold.by_share[share] if share else fold.scores).items():
+            recording = examples.recordings[number]
             name, subject = recording.key
-            scores = examples.scores_of(number, all_scores)
-            predicted = segment_bouts(scores, ethogram, rule)
+            truth = recording.labels.within(scores.observed)
             results[number] = HeldOut(
                 name,
                 recording.group_levels[0],
                 truth,
-                predicted,
+                segment_bouts(scores, ethogram, fold.rule),
                 baseline.predict(truth.observed),
                 scores,
                 subject=subject,
@@ -60,11 +71,13 @@ def gather_folds(
     return [results[number] for number in sorted(results)]
 
 
-def inner_folds(examples: Examples, training: Flags, folds: int = INNER_FOLDS) -> list[Flags]:
-    """Split training samples by the widest grouping that has several members, or else by time."""
+def inner_folds(
+    examples: Examples, training: Flags, folds: int = INNER_FOLDS, min_members: int = 2
+) -> list[Flags]:
+    """Split training samples by the widest grouping that has enough members, or else by time."""
     for level in range(len(examples.recordings[0].group_levels)):
         member = _group_numbers(examples, training, level)
-        if member.max() > 0:
+        if member.max() + 1 >= min_members:
             return _assign_folds(examples, training, member, min(folds, member.max() + 1))
     progress = _shares(examples, training).sum(axis=1).cumsum()
     part = np.minimum(progress / progress[-1] * folds, folds - 1).astype(int)
@@ -96,18 +109,6 @@ def fit_coarse_pass(
     computed = [examples.scores_of(number, scores, held_out) for number in numbers]
     estimated = [examples.scores_of(number, estimates, held_out) for number in numbers]
     return fitter.fit(computed, estimated, examples.truth)
-
-
-def fit_novelty(
-    examples: Examples, count: int, appearance: Callable[[Ints], Floats]
-) -> NoveltyDetector | None:
-    """Fit it to the appearance of `count` random samples, about as many from each recording."""
-    watched = np.flatnonzero(examples.watched)
-    odds = 1 / np.bincount(examples.recording[watched])[examples.recording[watched]]
-    random = np.random.default_rng(0)
-    chosen = np.sort(random.choice(watched, min(count, len(watched)), False, odds / odds.sum()))
-    folds = [fold[chosen] for fold in inner_folds(examples, examples.watched)]
-    return NoveltyDetector.fit(appearance(chosen), examples.recording[chosen], folds)
 
 
 def _group_numbers(examples: Examples, chosen: Flags, level: int) -> Ints:

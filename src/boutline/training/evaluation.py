@@ -12,6 +12,7 @@ from boutline.analysis.bootstrap import Estimate
 from boutline.analysis.evaluation.agreement import by_recording, over_recordings, paired_intervals
 from boutline.analysis.evaluation.counts import HeldOut
 from boutline.analysis.evaluation.grades import Verdict, grade_behavior
+from boutline.analysis.evaluation.learning_curve import learning_curve
 from boutline.analysis.evaluation.metrics import Metrics, measure
 from boutline.analysis.evaluation.paired import paired_differences
 from boutline.analysis.summary import as_records, summarize
@@ -32,10 +33,15 @@ from boutline.report.page import (
     describe_verdicts,
     write_results,
 )
-from boutline.training.cross_validation import gather_folds, outer_folds
+from boutline.training.cross_validation import Tested, gather_folds, outer_folds
+from boutline.training.error_strips import error_strips
 from boutline.training.learner import Learner, provenance
 
-JOINED = "joined_recordings.csv"
+JOINED, CURVE = "joined_recordings.csv", "learning_curve.csv"
+SELF_TRAINED = (
+    " It did see some of their pictures, in self-training, just as the final model sees a sample "
+    "of your unlabelled recordings."
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Evaluation:
 
 def evaluation_folder(path: Path) -> OutputFolder:
     """Check that an evaluation can be written there."""
-    tables = "metrics.json", "by_recording.csv", "intervals.csv", "paired.csv", JOINED
+    tables = "metrics.json", "by_recording.csv", "intervals.csv", "paired.csv", CURVE, JOINED
     return OutputFolder(
         path, "an evaluation", (*RESULT_FILES, *LOSS_FILES, *HELD_OUT_FIGURES, *tables)
     )
@@ -89,10 +95,12 @@ def evaluate_learner(
     """Do the work of `evaluate` on samples that are ready."""
     study, diagnostics, recipe = learner.context.study, learner.context.diagnostics, learner.recipe
     folds, tolerance_s = outer_folds(learner.examples, recipe.evaluation), recipe.bouts.tolerance_s
-    held_out, paired, other = _tested(learner, folds), None, ""
+    tested, paired, other, curve = _tested(learner, folds), None, "", None
+    held_out = gather_folds(learner.examples, folds, tested)
     if against:
         second, same_folds = _with_backbone(learner, folds, against)
-        other_held_out, other = _tested(second, same_folds), second.weights.source.title
+        other_held_out = gather_folds(second.examples, same_folds, _tested(second, same_folds))
+        other = second.weights.source.title
         paired = paired_differences(held_out, other_held_out, study.ethogram, tolerance_s)
     metrics = measure(held_out, study.ethogram, tolerance_s)
     verdicts = {
@@ -121,6 +129,10 @@ def evaluate_learner(
         )
     if paired is not None:
         files["paired.csv"] = paired
+    if shares := tested[0].by_share:
+        fewer = {share: gather_folds(learner.examples, folds, tested, share) for share in shares}
+        files[CURVE] = curve = learning_curve(fewer, study.ethogram, tolerance_s)
+    saw_pictures = any(fold.saw_pictures for fold in tested)
     stored = {
         "format": RESULTS_FORMAT,
         "group_by": study.group_by,
@@ -130,15 +142,18 @@ def evaluate_learner(
         "verdicts": {name: asdict(verdict) for name, verdict in verdicts.items()},
         "recipe": recipe.model_dump(),
         "made": provenance(learner),
+        "self_trained_on_held_out": saw_pictures,
         "backbone_frames": learner.frames_run,
         "notes": diagnostics.notes,
         "failures": diagnostics.failures,
     }
     report = replace(
-        _report(learner, held_out, metrics, verdicts, len(folds)),
+        _report(learner, held_out, metrics, verdicts, len(folds), saw_pictures),
         over_recordings=spread,
         against=other,
         paired=paired,
+        learning_curve=curve,
+        strips=error_strips(held_out, study, recipe, learner.context.machine.threads),
         figures={name: content for name, content in files.items() if isinstance(content, bytes)},
     )
     text = json.dumps(stored, indent=2, ensure_ascii=False)
@@ -166,10 +181,10 @@ def evaluate_shard(learner: Learner, against: Location | None) -> Evaluation:
     return Evaluation(empty, empty, empty, empty, None, {}, diagnostics.failures, diagnostics.notes)
 
 
-def _tested(learner: Learner, folds: Sequence[Flags]) -> list[HeldOut]:
+def _tested(learner: Learner, folds: Sequence[Flags]) -> list[Tested]:
     context = learner.context
     note_adapted(learner.weights, context.study.fingerprints, "held-out", context.diagnostics)
-    return gather_folds(learner.examples, folds, learner.test(folds))
+    return list(learner.test(folds))
 
 
 def _with_backbone(
@@ -189,14 +204,15 @@ def _report(
     metrics: Metrics,
     verdicts: dict[str, Verdict],
     folds: int,
+    saw_pictures: bool,
 ) -> Report:
     study, diagnostics = learner.context.study, learner.context.diagnostics
     lengths_s = {subject.key: subject.parts[-1].end_s for subject in study.labelled}
     return Report(
         title="Evaluation",
         lead="Every prediction on this page was made by a model that never saw "
-        f"{'the labels of ' if learner.weights.seen else ''}that recording, nor any other of its "
-        f"{study.group_by}.",
+        f"{'the labels of ' if learner.weights.seen or saw_pictures else ''}that recording, nor "
+        f"any other of its {study.group_by}.{SELF_TRAINED if saw_pictures else ''}",
         ethogram=study.ethogram,
         verdicts=verdicts,
         timelines=[

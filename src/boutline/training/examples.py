@@ -73,6 +73,11 @@ class Examples:
         none = self.targets[torch.from_numpy(chosen), -1].mean()
         return bool(self.ethogram.competing_columns and none < MIN_NONE_SHARE)
 
+    def sorted_whole(self, chosen: Flags) -> bool:
+        """Whether the behavior never changes within a recording, as in class folders."""
+        targets, recording = self.targets.numpy()[chosen], self.recording[chosen]
+        return not (np.diff(targets, axis=0).any(axis=1) & (np.diff(recording) == 0)).any()
+
     def stated_rule(self, fixed: FixedRule, chosen: Flags) -> BoutRule:
         """Apply a recipe's rule, with the background that the chosen samples' labels point to."""
         shares = self.targets[torch.from_numpy(chosen)].mean(0).tolist()
@@ -85,6 +90,13 @@ class Examples:
         if chosen is not None and (self.watched[rows] & ~chosen[rows]).any():
             observed = spans.intersect(observed, spans.merge(self.spans_s[recording][chosen[rows]]))
         return Scores.over(self.times_s[rows], scores[rows].numpy(), observed)
+
+    def by_recording(self, chosen: Flags, scores: Tensor) -> dict[int, Scores]:
+        """Divide the scores of whole recordings' watched samples, which are all that it has."""
+        everywhere = torch.zeros(len(self), scores.shape[1])
+        everywhere[torch.from_numpy(chosen)] = scores
+        numbers = np.unique(self.recording[chosen]).tolist()
+        return {number: self.scores_of(number, everywhere) for number in numbers}
 
 
 def _times(recording: Encoded) -> Iterator[Floats]:

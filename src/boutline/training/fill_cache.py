@@ -1,7 +1,7 @@
 """Bringing the tokens of all labelled footage into the cache, within its budget."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,14 +10,15 @@ from typing import TypeVar
 import numpy as np
 
 from boutline.core import spans
+from boutline.core.bouts import Bouts
 from boutline.core.diagnostics import Advance, Diagnostics
 from boutline.core.messages import InputError, UnreadableVideoError, format_duration, pluralize
 from boutline.core.recipe import Recipe
 from boutline.footage.recordings import PlacedChapter, loss_of, report_loss
 from boutline.inference.decode import SampleBlock, blocks_of, count_chunks, read_blocks
-from boutline.labelling.study import Study
+from boutline.labelling.study import Labelled, Study
 from boutline.models.cache import TokenCache, has_block, read_block, write_block
-from boutline.models.encoder import Encoder, FrameBatch
+from boutline.models.encoder import Encoder, FrameBatch, TokenArray
 from boutline.runtime.batching import on_cores
 from boutline.training.examples import Encoded
 from boutline.training.learner import TrainingContext
@@ -38,16 +39,31 @@ class _Need:
     records: dict[SampleBlock, int]
 
 
-def encode_study(context: TrainingContext, encoder: AnyEncoder) -> tuple[list[Encoded], AnyEncoder]:
-    """Encode whatever is not cached. The encoder that comes back may be a coarser one."""
+def encode_study(
+    context: TrainingContext,
+    encoder: AnyEncoder,
+    unlabelled: Sequence[Labelled] = (),
+    *,
+    for_fold: bool = False,
+) -> tuple[list[Encoded], AnyEncoder]:
+    """Encode whatever is not cached. The encoder that comes back may be a coarser one.
+
+    The observed time of the `unlabelled` is encoded too. They come last, and with none observed.
+    A stride that is only `for_fold` is not the model's, so it gets no note.
+    """
     study, diagnostics = context.study, context.diagnostics
-    _check_stride(study, encoder.recipe, diagnostics)
+    if not for_fold:
+        _check_stride(study, encoder.recipe, diagnostics)
     cache = TokenCache(context.machine)
     needs = [
         [_need(encoder, part, subject.bouts.observed - part.offset_s) for part in subject.parts]
         for subject in study.labelled
     ]
-    all_needs = [need for subject_needs in needs for need in subject_needs]
+    extra = [
+        [_within(encoder, part, subject.bouts.observed - part.offset_s) for part in subject.parts]
+        for subject in unlabelled
+    ]
+    all_needs = [need for subject_needs in needs + extra for need in subject_needs]
     encoder = _within_budget(encoder, all_needs, cache, diagnostics)
     failures = _fill_cache(encoder, all_needs, cache, context)
 
@@ -65,6 +81,15 @@ def encode_study(context: TrainingContext, encoder: AnyEncoder) -> tuple[list[En
             report_loss(need.part.chapter, loss, diagnostics)
             blocks += [(path, need.part.offset_s) for path in paths]
         encoded.append(Encoded(subject.key, subject.group_levels, labels, subject.still, blocks))
+    for subject, subject_needs in zip(unlabelled, extra, strict=True):
+        blocks = [
+            (cache.path(encoder.key(need.part), block.number), need.part.offset_s)
+            for need in subject_needs
+            if need.part.index.fingerprint not in failures
+            for block in need.records
+        ]
+        levels = (subject.recording.name,) * len(encoded[0].group_levels)
+        encoded.append(Encoded(subject.key, levels, Bouts(spans.as_spans(), {}), False, blocks))
     return encoded, encoder
 
 
@@ -72,6 +97,18 @@ def _need(encoder: Encoder, part: PlacedChapter, watched: spans.Spans) -> _Need:
     index, blocks = part.index, blocks_of(encoder, part, watched)
     spans_s = {block: (block.start_s, min(block.end_s, index.duration_s)) for block in blocks}
     return _Need(part, {block: encoder.max_records(index, *spans_s[block]) for block in blocks})
+
+
+def _within(encoder: Encoder, part: PlacedChapter, wanted: spans.Spans) -> _Need:
+    """The same, without the blocks that only give context."""
+    records = _need(encoder, part, wanted).records
+    inside = (
+        b
+        for b in records
+        if spans.total(spans.restrict(spans.as_spans([b.start_s, b.end_s]), wanted))
+        > 2 * spans.EPSILON_S
+    )
+    return _Need(part, {block: records[block] for block in inside})
 
 
 def _bytes(encoder: Encoder, records: int) -> int:
@@ -123,7 +160,7 @@ def _fill_cache(
 
     diagnostics.info(
         f"{encoder.doing} a frame every {format_duration(encoder.recipe.frames.stride_s)} of "
-        f"{pluralize(len(files), 'labelled file')}. The cache is {cache.folder}."
+        f"{pluralize(len(files), 'file')}. The cache is {cache.folder}."
     )
     diagnostics.forecast("That", encoder.forecast_s(sum(counts)))
     with diagnostics.task("Reading labelled footage", sum(counts)) as advance:
@@ -132,7 +169,7 @@ def _fill_cache(
         # Every shard needs all the tokens. Each starts elsewhere, and finds the others' done.
         first = len(chunks) * shard.number // shard.count
         chunks = chunks[first:] + chunks[:first]
-        reasons = list(on_cores(partial(_encode, encoder, advance), chunks, machine.threads))
+        reasons = list(on_cores(partial(_encode, encoder, cache, advance), chunks, machine.threads))
     failed = ((chunk, reason) for chunk, reason in zip(chunks, reasons, strict=True) if reason)
     return {next(iter(chunk)).subject_view.index.fingerprint: reason for chunk, reason in failed}
 
@@ -147,25 +184,62 @@ def _chunks(files: list[Missing], cores: int) -> Iterator[Missing]:
             yield {b: target for b, target in missing.items() if run[0] <= b.number <= run[-1]}
 
 
-def _encode(encoder: Encoder, advance: Advance, missing: Missing) -> str | None:
+def _encode(encoder: Encoder, cache: TokenCache, advance: Advance, missing: Missing) -> str | None:
     """Encode and store some blocks of a file. Return why it could not be read, if so."""
     batch: dict[SampleBlock, FrameBatch] = defaultdict(FrameBatch)
     waiting: dict[SampleBlock, list[Sample]] = defaultdict(list)
+    known: dict[SampleBlock, _Reused] = {}
     # Another run that shares the cache may have come first.
     blocks = [block for block, (path, _) in missing.items() if not has_block(path)]
     advance(sum(missing[block][1] for block in missing.keys() - blocks))
     try:
         for block, sample in read_blocks(encoder.selected_frames, blocks):
+            if block not in known:
+                known[block] = _Reused(encoder, cache, block)
+            if sample and known[block].take(sample):
+                continue
             waiting[block] += filter(None, [sample])
             if encoder.framewise or not sample:
                 encoder.prepare(batch[block], block.subject_view, waiting.pop(block), views=True)
             if not sample:
                 path, count = missing[block]
-                write_block(path, encoder.encode(batch.pop(block)))
+                write_block(path, known.pop(block).joined(encoder.encode(batch.pop(block))))
                 advance(count)
     except UnreadableVideoError as error:
         return error.reason
     return None
+
+
+class _Reused:
+    """The records of a block's frames that the cache holds from another stride.
+
+    So when an edit of the labels changes the stride, no frame goes through the network again.
+    """
+
+    def __init__(self, encoder: Encoder, cache: TokenCache, block: SampleBlock) -> None:
+        self._encoder, self._index = encoder, block.subject_view.index
+        self._cached: list[TokenArray] = []
+        self._taken: list[TokenArray] = []
+        for other in encoder.overlapping():
+            key, edges_s = other.key(block.subject_view), other.block_edges(self._index)
+            during = (edges_s[:-1] < block.end_s) & (edges_s[1:] > block.start_s)
+            paths = (cache.path(key, int(number)) for number in np.flatnonzero(during))
+            self._cached += map(read_block, filter(has_block, paths))
+
+    def take(self, sample: Sample) -> bool:
+        """Use a sample's frame and its views, if they are all there."""
+        count = 1 + self._encoder.view_count(self._index, sample.time_s)
+        for cached in self._cached:
+            if len(records := cached[cached["time_s"] == sample.time_s][:count]) == count:
+                records["span_s"] = sample.start_s, sample.end_s
+                self._taken.append(records)
+                return True
+        return False
+
+    def joined(self, new: TokenArray) -> TokenArray:
+        """Return all the block's records: the frames in time order, and then their views."""
+        records = np.concatenate([new, *self._taken], dtype=new.dtype)
+        return records[np.lexsort((records["time_s"], records["is_view"]))]
 
 
 def _check_stride(study: Study, recipe: Recipe, diagnostics: Diagnostics) -> None:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from boutline.analysis.evaluation.grades import Verdict
 from boutline.core import spans
@@ -24,10 +23,11 @@ from boutline.formats.output_folder import OutputFolder, write_files
 from boutline.labelling.class_folders import UNKNOWN_SOURCE
 from boutline.labelling.study import Study, StudyInputs, load_study
 from boutline.models.card import FINGERPRINT_LENGTH, Card
-from boutline.models.scorer import Model, NoveltyDetector, Scorer
+from boutline.models.scorer import Model, Scorer
 from boutline.models.weights import Weights
 from boutline.report.figures import loss_files
 from boutline.runtime.device import check_device, describe_making
+from boutline.training.cross_validation import Tested
 from boutline.training.examples import Examples
 
 
@@ -48,7 +48,6 @@ class Trained:
     scorer: Scorer
     rule: BoutRule
     coarse_pass: CoarsePass | None = None
-    novelty: NoveltyDetector | None = None
 
 
 class Learner(Protocol):
@@ -71,8 +70,8 @@ class Learner(Protocol):
     def __init__(self, context: TrainingContext, recipe: Any) -> None: ...
 
     @abstractmethod
-    def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
-        """Yield the scores of each fold's samples, and the rule, learned without its labels."""
+    def test(self, folds: Sequence[Flags]) -> Iterator[Tested]:
+        """Yield what each fold's recordings are given by a model that lacks their labels."""
 
     @abstractmethod
     def train(self) -> Trained:
@@ -138,9 +137,8 @@ def train_model(learner: Learner, folder: OutputFolder, verdicts: Mapping[str, V
         verdicts=dict(verdicts),
         made=provenance(learner),
         trained_on=sorted({fingerprint[:FINGERPRINT_LENGTH] for fingerprint in study.fingerprints}),
-        familiar_within=trained.novelty.limit if trained.novelty else None,
     )
-    model = Model(card, trained.scorer, trained.novelty)
+    model = Model(card, trained.scorer)
     with folder.writing() as scratch:
         model.save(scratch)
         write_files(scratch, loss_files(learner.take_losses()))

@@ -37,6 +37,12 @@ class Frame:
         """Return upright RGB pixels. `region` is a part of the frame, in the pixels of `size`."""
         return self._decoder(_picture, self.time_s, width, height, region)
 
+    def fitted(self, side: int, region: Boxes | None = None) -> Picture:
+        """Return the same in its own shape, with `side` pixels along the longer side."""
+        sides = self.size if region is None else region[2:] - region[:2]
+        width, height = (max(round(side * length / max(sides)), 2) for length in sides)
+        return self.picture(width, height, region)
+
     def __del__(self) -> None:
         self._dropped.append(self.time_s)
 

@@ -53,10 +53,11 @@ class Sample:
         return self.time_s, self.start_s, self.end_s
 
 
-def frames_on_grid(index: VideoIndex, stride_s: float) -> Flags:
-    """Say which frames are on show at 0.5, 1.5, 2.5... strides, by number."""
+def frames_on_grid(index: VideoIndex, stride_s: float, first_s: float | None = None) -> Flags:
+    """Say which frames are on show once a stride, by number, from `first_s` or half a stride on."""
+    phase = 0.5 if first_s is None else first_s / stride_s
     times_s = np.array([index.shown_s, index.ends_s[index.shown_packets]])
-    before_start, before_end = np.ceil((times_s - EPSILON_S) / stride_s - 0.5)
+    before_start, before_end = np.ceil((times_s - EPSILON_S) / stride_s - phase)
     return np.asarray(before_end > before_start)
 
 

@@ -5,6 +5,7 @@ import torch
 
 from boutline.models.cache import read_block
 from boutline.models.weights import Source, Weights
+from boutline.training.cross_validation import Tested
 from boutline.training.examples import Examples
 from boutline.training.fill_cache import encode_study
 from boutline.training.learner import Learner, Trained
@@ -26,7 +27,9 @@ class ToyLearner(Learner):
         for held_out in folds:
             trained = self.fit(self.examples.watched & ~held_out)
             scores = trained.scorer.score(self.records, np.flatnonzero(held_out))
-            yield torch.from_numpy(scores), trained.rule
+            yield Tested(
+                self.examples.by_recording(held_out, torch.from_numpy(scores)), trained.rule
+            )
 
     def train(self):
         return self.fit(self.examples.watched)

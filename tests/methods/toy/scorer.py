@@ -45,9 +45,6 @@ class NearestMean(Scorer):
         distances = np.square(records["colors"][rows, None] - self.means).sum(-1)
         return torch.from_numpy(-self.sharpness * distances).softmax(-1)[:, :-1].numpy()
 
-    def appearance(self, records):
-        return records["colors"].astype(float)
-
     def saliency(self, subject_view, time_s, column):
         (frame,) = frames_at(subject_view.index, np.array([time_s]))
         weights = np.abs(self.means[column] - self.means[-1]).reshape(SIDE, SIDE, 3).sum(-1)

@@ -18,15 +18,17 @@ from boutline.analysis.segmentation.segment import (
     segment_bouts,
     segment_curve,
 )
+from boutline.analysis.segmentation.transitions import transition_rates
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Ethogram
-from boutline.core.rule import BehaviorRule, BoutRule
+from boutline.core.rule import BehaviorRule, BoutRule, MarkovChain
 from boutline.core.scores import Scores
 from boutline.core.spans import Floats, Ints, Spans
 
 LOG_ODDS = np.arange(-3, 4.1, 0.5)
 WINDOWS_S = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
+INDEPENDENT_S = 2.0 ** np.arange(-6, 4)
 PEAKS = (0.0, 0.75, 0.9)
 LENGTHS_S = (0.0, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0)
 # The complexity penalty: what any change, and each further step of it, must gain. Both shrink with
@@ -34,6 +36,7 @@ LENGTHS_S = (0.0, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0)
 PENALTY, STEP_PENALTY = 0.2, 0.01
 # Flicker is mostly the model's, so what mends it in other behaviors counts as this many bouts.
 SHARED_BOUTS = 30
+MIN_CHAIN_GAIN = 0.01
 BLUR = 0.7
 COUNT_WEIGHT = 0.3
 # Recordings are laid end to end with this much room between them, so no bouts pair across.
@@ -92,29 +95,40 @@ def fit_rule(
 ) -> BoutRule:
     """Fit a rule to pairs of scores and labels that cover the same time.
 
-    The hysteresis, bout criterion and minimum duration are chosen first, then the smoothing and
-    threshold, and then the first three again.
+    Two rules are fitted, one with thresholds and one with Viterbi decoding. The exclusive states
+    together, and each other state, take whichever suits them better.
     """
     scores, objectives = end_to_end(pairs, ethogram.names, tolerance_s)
     search = _Search(scores, objectives, ethogram, exhaustive)
-    plain = [BehaviorRule()] * len(objectives)
+    plain = BoutRule((BehaviorRule(),) * len(objectives), exhaustive)
+    # The hysteresis, bout criterion and minimum duration come before the threshold, and after it.
     postprocessed = search.postprocessing(plain)
-    fitted = [search.threshold(column, rule) for column, rule in enumerate(postprocessed)]
+    cuts = tuple(search.threshold(column, cut) for column, cut in enumerate(postprocessed.cuts))
+    fitted = replace(plain, cuts=cuts)
     if fitted != postprocessed:
         fitted = search.postprocessing(fitted)
-    if not (competing := ethogram.competing_columns):
-        return BoutRule(tuple(fitted), exhaustive)
+    decoded = search.sequences(plain)
+    if decoded.chains:
+        decoded = search.postprocessing(decoded)
 
-    # Each state was fitted alone, but what one gives up another gains. So check them together.
-    def joint_objective(rule: BoutRule) -> float:
-        bouts, names = segment_bouts(scores, ethogram, rule), ethogram.names
-        return sum(objectives[c](bouts.of(names[c])) * objectives[c].bouts for c in competing)
-
-    options = [
-        tuple(rules[column] if column in competing else rule for column, rule in enumerate(fitted))
-        for rules in (plain, postprocessed, fitted)
-    ]
-    return max((BoutRule(rules, exhaustive) for rules in options), key=joint_objective)
+    options = [plain, postprocessed, fitted, decoded]
+    bouts = [segment_bouts(scores, ethogram, option) for option in options]
+    chosen, chains = list(cuts), []
+    for columns in search.rivals:
+        ratings = [
+            search.rate(columns, [found.of(ethogram.names[column]) for column in columns])
+            for found in bouts
+        ]
+        # Competing states were fitted one by one, but what one gives up another gains.
+        best = int(np.argmax(ratings[:3])) if len(columns) > 1 else 2
+        # A chain has the fewest settings to fit noise with, so thresholds must clearly beat it.
+        chain = decoded.chain_of(columns[0])
+        if chain and ratings[3] + _penalty(np.ones(1), search.bouts(columns))[0] > ratings[best]:
+            best = 3
+            chains.append(chain)
+        for column in columns:
+            chosen[column] = options[best].cuts[column]
+    return BoutRule(tuple(chosen), exhaustive, chains=tuple(chains))
 
 
 def end_to_end(
@@ -149,6 +163,61 @@ class _Search:
         self.values, self.grid, self.objectives = scores.values, Grid(scores), objectives
         self.ethogram, self.exhaustive = ethogram, exhaustive
         self.step_s = float(np.median(self.grid.steps_s))
+        competing = ethogram.competing_columns
+        states = [c for c, behavior in enumerate(ethogram.behaviors) if behavior.kind == "state"]
+        # The states that are decoded together.
+        self.rivals = [competing] if competing else [[column] for column in states]
+
+    def bouts(self, columns: Sequence[int]) -> int:
+        """Count some behaviors' labelled bouts."""
+        return sum(self.objectives[column].bouts for column in columns)
+
+    def rate(self, columns: Sequence[int], predicted: Sequence[Spans]) -> float:
+        """Return the objective of some behaviors together, in which each bout counts alike."""
+        objectives = [self.objectives[column] for column in columns]
+        rated = zip(objectives, predicted, strict=True)
+        return sum(o(bouts) * o.bouts for o, bouts in rated) / max(self.bouts(columns), 1)
+
+    def sequences(self, plain: BoutRule) -> BoutRule:
+        """Give a Markov chain to the states that gain from one."""
+        cuts, chains = list(plain.cuts), []
+        for columns in self.rivals:
+            if self.bouts(columns) and (fitted := self._sequence(columns)):
+                chains.append(fitted[0])
+                cuts = [fitted[1] if column in columns else cut for column, cut in enumerate(cuts)]
+        return replace(plain, cuts=tuple(cuts), chains=tuple(chains))
+
+    def _sequence(self, columns: list[int]) -> tuple[MarkovChain, BehaviorRule] | None:
+        """The labels give the rates. Choose how much the scores weigh, and one threshold."""
+        objectives = [self.objectives[column] for column in columns]
+        exhaustive = self.exhaustive and len(columns) > 1
+        rates = transition_rates(self.grid, [o.truth for o in objectives], exhaustive=exhaustive)
+        stated = tuple(tuple(float(f"{rate:.4g}") for rate in row) for row in rates)
+        # Clips labelled whole reward any smoothing, but longer footage would lose its bouts to it.
+        longest_s = min(o.usual_length_s for o in objectives if o.bouts)
+        # Scores cannot be independent much more often than they are taken.
+        spacings_s = INDEPENDENT_S[
+            (0.7 * self.step_s <= INDEPENDENT_S) & (longest_s >= INDEPENDENT_S)
+        ]
+        if not len(spacings_s):
+            return None
+        shifts = np.zeros(1) if exhaustive else LOG_ODDS[::2]
+
+        def decode(chain: MarkovChain | None, cut: BehaviorRule) -> list[Spans]:
+            values, cuts = self.values[:, columns], [cut] * len(columns)
+            won = pick_winners(self.grid, values, cuts, exhaustive, chain=chain)
+            return [candidates.bouts for candidates in won]
+
+        options = [
+            (MarkovChain(tuple(columns), stated, spacing_s), BehaviorRule(_threshold(shift)))
+            for spacing_s, shift in product(spacings_s.tolist(), shifts)
+        ]
+        plain, decoded = decode(None, BehaviorRule()), [decode(*option) for option in options]
+        gain = np.reshape([self.rate(columns, bouts) for bouts in decoded], (-1, len(shifts)))
+        gain -= self.rate(columns, plain)
+        penalty = _penalty(np.tile(2 * np.abs(shifts), (len(gain), 1)), self.bouts(columns))
+        best = int((gaussian_filter(gain, BLUR, mode="nearest") - penalty).argmax())
+        return options[best] if gain.flat[best] - penalty.flat[best] > MIN_CHAIN_GAIN else None
 
     def threshold(self, column: int, base: BehaviorRule) -> BehaviorRule:
         """Choose one behavior's smoothing and threshold, keeping the rest of its rule."""
@@ -167,7 +236,7 @@ class _Search:
             return segment_curve(self.grid, curves[rule.smoothing_s], rule, kind)
 
         rules = [
-            replace(base, threshold=round(float(expit(odds)), 4), smoothing_s=window_s)
+            replace(base, threshold=_threshold(odds), smoothing_s=window_s)
             for window_s, odds in product(windows_s, log_odds)
         ]
         steps = np.arange(len(windows_s))[:, None] + 2 * np.abs(log_odds)
@@ -177,24 +246,24 @@ class _Search:
         sure = objective.surest_gain(segment(base), segment(rules[best]))
         return rules[best] if sure > _penalty(steps, objective.bouts).flat[best] else base
 
-    def postprocessing(self, bases: Sequence[BehaviorRule]) -> list[BehaviorRule]:
+    def postprocessing(self, base: BoutRule) -> BoutRule:
         """Choose every state's hysteresis, bout criterion and minimum duration. The rest stays."""
         lengths_s = [length for length in LENGTHS_S if length == 0 or length > self.step_s]
         steps = np.indices((len(PEAKS), len(lengths_s), len(lengths_s))).sum(axis=0).astype(float)
         options, gains = {}, {}
-        for column, (candidates, taken) in self._candidates(bases).items():
+        for column, (candidates, taken) in self._candidates(base).items():
             objective = self.objectives[column]
             # However well a rule suits the others, it may not erase this behavior's usual bout.
             gaps_s = _at_most(lengths_s, objective.usual_gap_s)
             durations_s = _at_most(lengths_s, objective.usual_length_s)
             options[column] = rules = [
-                replace(bases[column], peak=peak, gap_s=gap_s, least_s=min_duration_s)
+                replace(base.cuts[column], peak=peak, gap_s=gap_s, least_s=min_duration_s)
                 for peak, gap_s, min_duration_s in product(PEAKS, gaps_s, durations_s)
             ]
             rated = {r: objective(postprocess(self.grid, candidates, r, taken)) for r in set(rules)}
             gains[column] = np.reshape([rated[r] for r in rules], steps.shape) - rated[rules[0]]
 
-        chosen = list(bases)
+        chosen = list(base.cuts)
         weights = [np.sqrt(self.objectives[column].bouts) for column in gains]
         for column, gain in gains.items():
             bouts, borrowed = self.objectives[column].bouts, 0
@@ -203,24 +272,23 @@ class _Search:
                 shared = np.average(list(gains.values()), axis=0, weights=weights)
                 gain = (bouts * gain + borrowed * shared) / (bouts + borrowed)
             chosen[column] = options[column][_choose(gain, steps, bouts + borrowed)]
-        return chosen
+        return replace(base, cuts=tuple(chosen))
 
-    def _candidates(
-        self, rules: Sequence[BehaviorRule]
-    ) -> dict[int, tuple[Candidates, Spans | None]]:
+    def _candidates(self, base: BoutRule) -> dict[int, tuple[Candidates, Spans | None]]:
         """Return each labelled state's candidate bouts, and the time that competing states hold."""
-        grid, competing = self.grid, self.ethogram.competing_columns
+        grid, competing, rules = self.grid, self.ethogram.competing_columns, base.cuts
         states: dict[int, tuple[Candidates, Spans | None]] = {}
         if competing:
             values, state_rules = self.values[:, competing], [rules[column] for column in competing]
-            won = pick_winners(grid, values, state_rules, self.exhaustive)
+            chain = base.chain_of(competing[0])
+            won = pick_winners(grid, values, state_rules, self.exhaustive, chain=chain)
             for column, candidates in zip(competing, won, strict=True):
                 others = [other.bouts for other in won if other is not candidates]
                 states[column] = candidates, spans.union(*others)
         for column, (behavior, rule) in enumerate(zip(self.ethogram.behaviors, rules, strict=True)):
             if behavior.kind == "state" and column not in competing:
                 curve = grid.smooth(self.values[:, column], rule.smoothing_s)
-                states[column] = above(grid, curve, rule), None
+                states[column] = above(grid, curve, rule, base.chain_of(column)), None
         return {column: state for column, state in states.items() if self.objectives[column].bouts}
 
 
@@ -234,6 +302,10 @@ def _choose(gain: Floats, steps: Floats, bouts: float) -> int:
 
 def _penalty(steps: Floats, bouts: float) -> Floats:
     return np.asarray((PENALTY * (steps > 0) + STEP_PENALTY * steps) / np.sqrt(bouts + 1))
+
+
+def _threshold(log_odds: float) -> float:
+    return round(float(expit(log_odds)), 4)
 
 
 def _at_most(lengths_s: Sequence[float], limit_s: float) -> list[float]:

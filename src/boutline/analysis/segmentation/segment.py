@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 from scipy.ndimage import convolve1d
 from scipy.special import logit
 
+from boutline.analysis.segmentation.viterbi import best_path
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Ethogram, Kind
-from boutline.core.rule import BehaviorRule, BoutRule
+from boutline.core.rule import BehaviorRule, BoutRule, MarkovChain
 from boutline.core.scores import Scores
 from boutline.core.spans import Flags, Floats, Ints, Spans
 
 # Two peaks are two events only if the score between them falls by this much.
 PEAK_PROMINENCE = 0.2
+# In a sequence, a lower score is no stronger evidence against a state than this.
+MIN_SCORE = 1e-4
 
 
 class Grid:
@@ -97,29 +100,35 @@ def segment_bouts(scores: Scores, ethogram: Ethogram, rule: BoutRule) -> Bouts:
     ):
         if column not in competing:
             curve = grid.smooth(scores.values[:, column], behavior_rule.smoothing_s)
-            bouts[column] = segment_curve(grid, curve, behavior_rule, behavior.kind)
+            chain = rule.chain_of(column)
+            bouts[column] = segment_curve(grid, curve, behavior_rule, behavior.kind, chain)
     if competing:
         values, rules = scores.values[:, competing], [rule.cuts[column] for column in competing]
         background = None if rule.background is None else competing.index(rule.background)
-        candidates = pick_winners(grid, values, rules, rule.exhaustive, background)
+        chain = rule.chain_of(competing[0])
+        candidates = pick_winners(grid, values, rules, rule.exhaustive, background, chain)
         by_state = _postprocess_competing(grid, candidates, rules, background)
         if background is not None:
             by_state[background] = spans.subtract(scores.observed, spans.union(*by_state))
         elif rule.exhaustive:
-            by_state = _share_out(grid, by_state, candidates)
+            by_state = _share_out(by_state, candidates)
         bouts.update(zip(competing, by_state, strict=True))
     return Bouts(scores.observed, {name: bouts[c] for c, name in enumerate(ethogram.names)})
 
 
-def segment_curve(grid: Grid, curve: Floats, rule: BehaviorRule, kind: Kind) -> Spans:
+def segment_curve(
+    grid: Grid, curve: Floats, rule: BehaviorRule, kind: Kind, chain: MarkovChain | None = None
+) -> Spans:
     """Return one behavior's bouts from its smoothed scores, as if no other competed with it."""
     if kind == "point":
         return grid.peaks(curve, rule.threshold)
-    return postprocess(grid, above(grid, curve, rule), rule)
+    return postprocess(grid, above(grid, curve, rule, chain), rule)
 
 
-def above(grid: Grid, curve: Floats, rule: BehaviorRule) -> Candidates:
+def above(grid: Grid, curve: Floats, rule: BehaviorRule, chain: MarkovChain | None) -> Candidates:
     """Return where a curve is over the threshold, with edges where its line crosses."""
+    if chain:
+        return pick_winners(grid, curve[:, None], [rule], False, chain=chain)[0]
     margin = curve - rule.threshold
     if rule.vote_s:
         margin = np.where(grid.vote(margin > 0, rule.vote_s), 1.0, -1.0)
@@ -132,26 +141,43 @@ def pick_winners(
     rules: Sequence[BehaviorRule],
     exhaustive: bool,
     background: int | None = None,
+    chain: MarkovChain | None = None,
 ) -> list[Candidates]:
-    """Give each moment to the competing state that is furthest over its threshold.
+    """Give each moment to the competing state that is furthest over its threshold, or with a
+    `chain` to the state that the likeliest sequence has there.
 
-    The `background` state wins tied votes.
+    The `background` state wins tied votes. `exhaustive` states leave only the moments at which the
+    model answers "none of these", by scores that add to less than a half.
     """
     curves = [grid.smooth(values[:, state], rule.smoothing_s) for state, rule in enumerate(rules)]
-    margins = logit(np.clip(curves, 1e-9, 1 - 1e-6)).T - logit([rule.threshold for rule in rules])
-    table = np.column_stack([margins, np.full(len(margins), -np.inf if exhaustive else 0.0)])
-    winner, rows = table.argmax(axis=1), np.arange(len(table) - 1)
+    none = 1 - values.sum(axis=1, dtype=float)
+    if chain:
+        table = np.log(np.column_stack([*curves, none]).clip(min=MIN_SCORE))
+    else:
+        table = logit(np.column_stack([*curves, np.full(len(none), 0.5)]).clip(1e-9, 1 - 1e-6))
+    table[:, :-1] -= logit([rule.threshold for rule in rules])
+    table[exhaustive & (none < 0.5), -1] = -np.inf
+    winner = _likeliest(grid, table, chain) if chain else table.argmax(axis=1)
+    rows = np.arange(len(table) - 1)
     old, new = winner[:-1], winner[1:]
     lead = table[rows, old] - table[rows, new]
     lag = table[rows + 1, new] - table[rows + 1, old]
     # Near-certain scores say which side of the edge a sample is on, but not how far from it.
-    shares = crossings(np.tanh(lead / 2), np.tanh(lag / 2))
+    shares = crossings(np.tanh(lead / 2).clip(min=0), np.tanh(lag / 2).clip(min=0))
     if any(rule.vote_s for rule in rules):
         votes = [grid.vote(winner == state, rule.vote_s) for state, rule in enumerate(rules)]
         undecided = len(rules) if not exhaustive else winner if background is None else background
         winner = np.select(votes, list(range(len(rules))), undecided)
         shares[:] = 0.5
     return [_candidates(grid, winner == state, shares, curve) for state, curve in enumerate(curves)]
+
+
+def _likeliest(grid: Grid, log_scores: Floats, chain: MarkovChain) -> Ints:
+    """The sums are in seconds, not in rows, so one chain serves any stride or frame rate."""
+    rates, steps_s = np.array(chain.rates), grid.steps_s[grid.stretch, None]
+    evidence = steps_s * (log_scores / chain.independent_s - rates.sum(axis=1))
+    changes = np.log((rates * chain.independent_s + np.eye(len(rates))).clip(max=1))
+    return best_path(evidence, changes, grid.breaks[:-1])
 
 
 def crossings(lead: Floats, lag: Floats) -> Floats:
@@ -217,17 +243,18 @@ def _postprocess_competing(
     return by_state
 
 
-def _share_out(grid: Grid, by_state: list[Spans], candidates: list[Candidates]) -> list[Spans]:
+def _share_out(by_state: list[Spans], candidates: list[Candidates]) -> list[Spans]:
     """Give freed time to the bouts on either side. A stretch with none left keeps what it had."""
     bouts = np.concatenate(by_state)
     owner = np.repeat(np.arange(len(by_state)), list(map(len, by_state)))
     order = bouts[:, 0].argsort()
     bouts, owner = bouts[order], owner[order]
-    stretch = spans.locate(grid.observed, bouts[:, 0])
-    spread = grid.observed[stretch]
+    held = spans.union(bouts, *(unprocessed.bouts for unprocessed in candidates))
+    stretch = spans.locate(held, bouts[:, 0])
+    spread = held[stretch]
     joins = np.flatnonzero(np.diff(stretch) == 0)
     spread[joins, 1] = spread[joins + 1, 0] = (bouts[joins, 1] + bouts[joins + 1, 0]) / 2
-    bare = np.delete(grid.observed, stretch, axis=0)
+    bare = np.delete(held, stretch, axis=0)
     return [
         spans.union(spread[owner == state], spans.intersect(unprocessed.bouts, bare))
         for state, unprocessed in enumerate(candidates)

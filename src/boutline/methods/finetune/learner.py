@@ -25,7 +25,7 @@ from boutline.models.weights import find_weights
 from boutline.runtime.batching import GPU_BATCH, halving
 from boutline.runtime.device import describe_device
 from boutline.training.checkpointed_learner import CheckpointedLearner
-from boutline.training.cross_validation import fit_coarse_pass, validation_part
+from boutline.training.cross_validation import Tested, fit_coarse_pass, validation_part
 from boutline.training.distributed import ProcessGroup
 from boutline.training.learner import TrainingContext
 from boutline.training.loop import Checkpoint, Log, TrainingLoop
@@ -53,11 +53,12 @@ class FineTuneLearner(CheckpointedLearner[ImageClassifier]):
         self._tested = np.zeros(len(self.examples), bool)
         self._out_of_fold = torch.zeros(len(self.examples), len(ethogram.names))
 
-    def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
-        for held_out, (scores, rule) in zip(folds, super().test(folds), strict=True):
+    def test(self, folds: Sequence[Flags]) -> Iterator[Tested]:
+        for held_out, tested in zip(folds, super().test(folds), strict=True):
             self._tested |= held_out
-            self._out_of_fold[torch.from_numpy(held_out)] = scores
-            yield scores, rule
+            values = np.concatenate([scores.values for scores in tested.scores.values()])
+            self._out_of_fold[torch.from_numpy(held_out)] = torch.from_numpy(values)
+            yield tested
 
     def choose_coarse_pass(self, rule: BoutRule) -> CoarsePass | None:
         """Fit it to an evaluation's out-of-fold scores, or else to those of one more training."""

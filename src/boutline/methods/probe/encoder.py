@@ -1,6 +1,7 @@
 """Records that hold a few of a frozen backbone's tokens, for each frame and its augmentations."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Self
@@ -12,16 +13,24 @@ from torch.nn import functional
 
 from boutline.core.messages import InputError
 from boutline.core.spans import EPSILON_S, Flags, Floats
+from boutline.methods.probe.close_view import attended_boxes, cut_out
 from boutline.methods.probe.recipe import BackboneSettings, ProbeRecipe, ViewSettings
 from boutline.models.backbone import Backbone, VideoBackbone
 from boutline.models.encoder import TIME_FIELDS, Encoder, FrameBatch, TokenArray, as_pixels
+from boutline.runtime.fast_layers import class_attention
 from boutline.video.frames import Frame, Picture
 from boutline.video.index import VideoIndex
-from boutline.video.sampling import Sample, SubjectView
+from boutline.video.sampling import Sample, SubjectView, frames_on_grid
 
 BLOCK_CLIPS = 2
 MAX_VIEWS_PER_FRAME = 2
 STRETCH = 0.15
+# The frames of each of these strides are also frames of all the shorter ones.
+NESTED_STRIDES_S = tuple(2**doublings / 15 for doublings in range(5))
+# A close view is cut from a picture that is up to this many times as wide as the backbone's.
+CLOSE_ZOOM = 3
+# Of a close view, the class token and the mean of the patches are kept.
+CLOSE_TOKENS = 2
 
 
 class TokenEncoder(Encoder):
@@ -29,11 +38,12 @@ class TokenEncoder(Encoder):
 
     recipe: ProbeRecipe
 
-    def __init__(self, backbone: Backbone, recipe: ProbeRecipe) -> None:
+    def __init__(self, backbone: Backbone, recipe: ProbeRecipe, reach: int = 0) -> None:
+        """`reach` is how many records on each side a score depends on."""
+        self._reach = reach
         super().__init__(recipe)
-        self.backbone = backbone
-        self.record_type = record_type(recipe.backbone, backbone.width)
-        self.margin = (recipe.head.neighbors + 1) * backbone.step
+        self.backbone, self.margin = backbone, (reach + 1) * backbone.step
+        self.record_type = record_type(recipe, backbone.width)
 
     @property
     def doing(self) -> str:
@@ -53,7 +63,24 @@ class TokenEncoder(Encoder):
         fewer = {"grid": max(settings.grid * 3 // 4, 2), "distinctive": settings.distinctive // 2}
         if (smaller := settings.model_copy(update=fewer)) == settings:
             return None
-        return type(self)(self.backbone, self.recipe.model_copy(update={"backbone": smaller}))
+        return type(self)(
+            self.backbone, self.recipe.model_copy(update={"backbone": smaller}), self._reach
+        )
+
+    def overlapping(self) -> list[Encoder]:
+        frames = self.recipe.frames
+        strides_s = NESTED_STRIDES_S if frames.stride_s in NESTED_STRIDES_S else ()
+        others = (frames.model_copy(update={"stride_s": stride_s}) for stride_s in strides_s)
+        recipes = (self.recipe.model_copy(update={"frames": other}) for other in others)
+        return [type(self)(self.backbone, recipe) for recipe in recipes if recipe != self.recipe]
+
+    def selected_frames(self, index: VideoIndex) -> Flags:
+        if (stride_s := self.recipe.frames.stride_s) in NESTED_STRIDES_S:
+            return frames_on_grid(index, stride_s, NESTED_STRIDES_S[0] / 2)
+        return super().selected_frames(index)
+
+    def view_count(self, index: VideoIndex, time_s: float) -> int:
+        return len(self.views_of(index, time_s))
 
     def max_records(self, index: VideoIndex, start_s: float, end_s: float) -> int:
         views = self.views_of(index, end_s).stop - self.views_of(index, start_s).start
@@ -70,6 +97,29 @@ class TokenEncoder(Encoder):
         shown = (1, 1) if subject_view.track else frame.size
         return self.backbone.picture_size(shown, self.recipe.frames.patches)
 
+    def source_size(self, subject_view: SubjectView, frame: Frame) -> tuple[int, int]:
+        """Return the size at which a frame is decoded, which is larger if it gets a close view."""
+        width, height = self.size_for(subject_view, frame)
+        zoom = min(math.ceil(frame.size[1] / height), CLOSE_ZOOM) if self.close_side else 1
+        return width * zoom, height * zoom
+
+    @property
+    def close_side(self) -> int:
+        """The side of the close view in pixels, or 0 if there is none."""
+        return round(math.sqrt(self.recipe.frames.close_patches)) * self.backbone.patch
+
+    def look(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return the backbone's tokens of some pictures, and the boxes of their close views."""
+        if not self.close_side:
+            return *self.backbone(pixels), None
+        patch, (height, width) = self.backbone.patch, pixels.shape[2:]
+        # The zoom is a whole number, and the patches are within a row of what the recipe asks.
+        zoom = round(math.sqrt(height * width / patch**2 / self.recipe.frames.patches))
+        whole, patches = self.backbone(functional.avg_pool2d(pixels, zoom))
+        rows, columns = patches.shape[1:3]
+        attention = class_attention()[:, -rows * columns :].reshape(-1, rows, columns)
+        return whole, patches, attended_boxes(attention)
+
     def clips(self, samples: Iterable[Sample]) -> Iterator[tuple[Sequence[Sample], range]]:
         """Yield each clip's samples, and which of its steps give records."""
         return (([sample], range(1)) for sample in samples)
@@ -80,7 +130,7 @@ class TokenEncoder(Encoder):
         step = self.backbone.step
         for clip, steps in self.clips(samples):
             frames = [sample.frame for sample in clip]
-            size = self.size_for(subject_view, frames[0])
+            size = self.source_size(subject_view, frames[0])
             region, first = self.region(subject_view, frames), len(batch.times)
             for step_samples in (clip[row * step : (row + 1) * step] for row in steps):
                 middle_s = sum(sample.time_s for sample in step_samples) / step
@@ -89,13 +139,13 @@ class TokenEncoder(Encoder):
             batch.pictures += [frame.picture(*size, region) for frame in frames]
             time_s = clip[steps[0] * step].time_s
             if views and (numbers := self.views_of(subject_view.index, time_s)):
-                width, height = (round(side * self.recipe.views.zoom[1]) for side in size)
+                width, height = (round(side * self._view_zoom) for side in size)
                 sources = [frame.picture(width, height, region) for frame in frames]
-                for view in numbers:
+                for seed in self._seeds(subject_view.index, frames[0], numbers):
                     batch.view_of += range(first, len(batch.times))
                     batch.view_rows += [len(batch.view_sources) // step + row for row in steps]
                     batch.view_sources += sources
-                    batch.view_seeds += [self._seed(subject_view.index, view)] * len(frames)
+                    batch.view_seeds += [seed] * len(frames)
 
     def encode(self, batch: FrameBatch) -> TokenArray:
         records, count = super().encode(batch), len(batch.times)
@@ -105,15 +155,22 @@ class TokenEncoder(Encoder):
 
         def augmented(part: slice) -> Tensor:
             sources, views = as_pixels(batch.view_sources[part]), self.recipe.views
-            height, width = (round(side / views.zoom[1]) for side in sources.shape[2:])
+            height, width = (round(side / self._view_zoom) for side in sources.shape[2:])
             return augment_frames(sources, batch.view_seeds[part], (width, height), views)
 
         self._run(plain, batch.pictures, batch.rows, records[:count])
         self._run(augmented, batch.view_sources, batch.view_rows, records[count:])
         return records
 
-    def _seed(self, index: VideoIndex, view: int) -> tuple[int, int]:
-        return int(index.fingerprint[:15], 16), view
+    @property
+    def _view_zoom(self) -> float:
+        """A view is made from a larger picture, unless the close view has asked for one already."""
+        return 1 if self.close_side else self.recipe.views.zoom[1]
+
+    def _seeds(self, index: VideoIndex, frame: Frame, views: range) -> list[tuple[int, int]]:
+        """A frame's views are the same at any stride."""
+        first = zlib.crc32(frame.number.to_bytes(8))
+        return [(int(index.fingerprint[:15], 16), first + view) for view in range(len(views))]
 
     def _run(
         self,
@@ -123,11 +180,16 @@ class TokenEncoder(Encoder):
         records: TokenArray,
     ) -> None:
         def pooled(part: slice) -> Tensor:
-            whole, patches = self.backbone(pixels(part))
+            whole, patches, boxes = self.look(sources := pixels(part))
             if patches.is_mps:
                 # Pooling to a grid that does not divide the patches is not implemented there.
                 whole, patches = whole.cpu(), patches.cpu()
-            return pool_tokens(whole, patches, self.recipe.backbone)
+            tokens = pool_tokens(whole, patches, self.recipe.backbone)
+            if boxes is None:
+                return tokens
+            close = cut_out(sources, boxes, self.close_side)
+            whole, patches = self.backbone(close, counted=False)
+            return torch.cat([tokens, torch.stack([whole, patches.mean((1, 2))], 1).to(tokens)], 1)
 
         # A file's pictures can change shape part-way.
         runs = [len(list(alike)) for _, alike in groupby(pictures, np.shape)]
@@ -191,21 +253,26 @@ class ClipEncoder(TokenEncoder):
                 clip = [run[min(number, len(run) - 1)] for number in numbers]
                 yield clip, range(done - first, min(count - first, steps))
 
-    def _seed(self, index: VideoIndex, view: int) -> tuple[int, int]:
+    def overlapping(self) -> list[Encoder]:
+        return []
+
+    def _seeds(self, index: VideoIndex, frame: Frame, views: range) -> list[tuple[int, int]]:
         # Odd views are mirrored, and a short file may get only one.
-        file, _ = super()._seed(index, view)
-        return file, view + file % 2
+        file = int(index.fingerprint[:15], 16)
+        return [(file, view + file % 2) for view in views]
 
 
-def encoder_for(backbone: Backbone, recipe: ProbeRecipe) -> TokenEncoder:
+def encoder_for(backbone: Backbone, recipe: ProbeRecipe, reach: int = 0) -> TokenEncoder:
     """Return the encoder for an image or a video backbone. Any recipe works with either."""
     kind = ClipEncoder if isinstance(backbone, VideoBackbone) else TokenEncoder
-    return kind(backbone, recipe)
+    return kind(backbone, recipe, reach)
 
 
-def record_type(settings: BackboneSettings, width: int) -> np.dtype[np.void]:
-    """The class token comes first, then the grid row by row, then the salient patches."""
-    count = 1 + settings.grid**2 + settings.distinctive
+def record_type(recipe: ProbeRecipe, width: int) -> np.dtype[np.void]:
+    """The class token comes first, then the grid row by row, the salient patches, and last the
+    tokens of any close view."""
+    close = CLOSE_TOKENS if recipe.frames.close_patches else 0
+    count = 1 + recipe.backbone.grid**2 + recipe.backbone.distinctive + close
     return np.dtype(
         [*TIME_FIELDS, ("scales", "<f4", (count,)), ("tokens", "i1", (count, width))], align=True
     )
@@ -249,7 +316,7 @@ def view_numbers(settings: ViewSettings, sample: int, samples_in_file: float) ->
     """Number the views of one sample. Labels play no part, so editing them needs no new tokens."""
     min_rate = min(settings.least_per_file / samples_in_file, MAX_VIEWS_PER_FRAME)
     rate = max(settings.per_frame, min_rate)
-    return range(math.floor(sample * rate + 1e-6), math.floor((sample + 1) * rate + 1e-6))
+    return range(math.floor((sample - 1) * rate + 1e-6) + 1, math.floor(sample * rate + 1e-6) + 1)
 
 
 def augment_frames(

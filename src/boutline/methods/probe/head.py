@@ -1,138 +1,172 @@
-"""The probe's head: five branches that classify a sample, and their stacking weights."""
+"""The temporal model: it reads each frame, and then the frames around it."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boutline.core.spans import Ints
+from boutline.core.spans import Ints, Spans
+from boutline.methods.probe.encoder import CLOSE_TOKENS
+from boutline.methods.probe.movement import (
+    AMOUNTS,
+    DIRECTIONS,
+    mean_over,
+    measure_movement,
+    movement_reach,
+)
+from boutline.methods.probe.novelty import Novelty
 from boutline.methods.probe.recipe import ProbeRecipe
+from boutline.models.encoder import neighbors_within, runs_of
 from boutline.models.heads import AttentiveClassifier, Classes, check_width
 
-BRANCHES = ("look", "memory", "context", "change", "direction")
-# Below this, a squared difference between tokens is rounding.
-NOISE_FLOOR = 0.01
-HIDDEN = 32
+CHANNELS = 32
+# Each vector is whitened to this many principal components. The departure keeps the first few.
+COMPONENTS, DEPARTURE_COMPONENTS = 48, 16
+# The kinds of input. Training drops each kind at times, so that any can be turned down afterwards.
+SCENE, ATTENDED, FOREGROUND, CLOSE, DIRECTION, AMOUNT = range(6)
+
+
+def context_of(recipe: ProbeRecipe) -> int:
+    """Return the number of neighbors on each side, in a recipe that has none left at "auto"."""
+    return int(recipe.head.neighbors)
+
+
+def reach_of(recipe: ProbeRecipe) -> int:
+    """Say how many samples on each side a score depends on."""
+    return context_of(recipe) + movement_reach(context_of(recipe) + 1)
+
+
+class TemporalNetwork(nn.Module):
+    """Residual convolutions of width 3, whose dilations double until they add up to `context`.
+
+    At the end of a run of samples the last one is repeated, so a still picture is a run of one.
+    """
+
+    def __init__(self, inputs: int, classes: int, context: int) -> None:
+        super().__init__()
+        self.dilations = [min(2**n, context + 1 - 2**n) for n in range(context.bit_length())]
+        self.first, self.last = nn.Linear(inputs, CHANNELS), nn.Linear(CHANNELS, classes)
+        self.layers = nn.ModuleList(nn.Linear(3 * CHANNELS, CHANNELS) for _ in self.dilations)
+
+    def forward(self, inputs: Tensor, runs: Ints, masks: Tensor | None = None) -> Tensor:
+        """Return logits. `runs` has the first and last row of each row's run.
+
+        For dropout, `masks` has one for each convolution, and one more for the last layer.
+        """
+        hidden = self.first(inputs)
+        masks = torch.ones(len(self.layers) + 1) if masks is None else masks
+        for dilation, layer, mask in zip(self.dilations, self.layers, masks, strict=False):
+            taps = torch.from_numpy(neighbors_within(runs, [-dilation, 0, dilation]).ravel())
+            hidden = hidden + layer(hidden.index_select(0, taps).view(len(runs), -1)).relu() * mask
+        logits: Tensor = self.last(hidden.relu() * masks[-1])
+        return logits
 
 
 class Head(nn.Module):
-    """Five branches, whose logits are stacked. Stored files fix the names in backticks.
+    """An attentive classifier reads each frame, and a few temporal networks read the sequence.
 
-    The frame branch (`look`) classifies one frame. The median branch (`memory`) takes the median of
-    that and its two neighbors, which keeps an edge where it is but outvotes a flicker. `context`
-    reads the neighbors' tokens, motion energy (`change`) only how much the picture changed, and
-    motion direction (`direction`) also which way it moved. `say` holds the stacking weights, and
-    `guess_line` the slope and intercept of the single-frame estimate.
-
-    The branches are trained apart. Trained together, whichever sees most learns by heart the few
-    examples of a rare movement, and leaves the plainer ones nothing to learn.
+    A frame's vectors are its class token, its attentive reading, and those of any close view.
+    `gains` says how much of each kind of input the networks get, and `frame_shares` how much
+    the attentive classifier counts in each class. `estimate_line` has the slope and
+    intercept from the attentive classifier's logits to theirs, for the coarse pass. Only a head
+    that was trained on sorted clips alone has a `novelty`.
     """
 
     def __init__(self, width: int, classes: Classes, recipe: ProbeRecipe) -> None:
         super().__init__()
-        check_width(width, recipe.head.attention_heads)
-        self.classes = classes
+        settings = recipe.head
+        check_width(width, settings.attention_heads)
+        self.classes, self.context, self.reach = classes, context_of(recipe), reach_of(recipe)
         self.grid = recipe.backbone.grid
-        self.reach = recipe.head.neighbors
-        self.look = AttentiveClassifier(
-            width, recipe.head.attention_heads, classes.count, whole_block=recipe.head.whole_block
+        self.whole_tokens = 1 + recipe.backbone.grid**2 + recipe.backbone.distinctive
+        self.attentive = AttentiveClassifier(
+            width, settings.attention_heads, classes.count, whole_block=settings.whole_block
         )
-        self.context = ContextClassifier(width, classes.count)
-        self.change = MotionClassifier(2 * self.reach, 1, classes.count)
-        self.direction = MotionClassifier(2 * self.reach, 3, classes.count)
-        self.say = nn.Buffer(torch.zeros(len(BRANCHES), classes.count))
+        of_frame = [SCENE, ATTENDED] + [CLOSE] * CLOSE_TOKENS * bool(recipe.frames.close_patches)
+        self.components = components = min(COMPONENTS, width)
+        self.frame_inputs = len(of_frame) * components
+        self.vector_inputs = self.frame_inputs + components
+        self.kinds = torch.cat(
+            [
+                torch.tensor([*of_frame, FOREGROUND]).repeat_interleave(components),
+                torch.tensor(of_frame).repeat_interleave(min(DEPARTURE_COMPONENTS, width)),
+                torch.tensor([DIRECTION] * DIRECTIONS + [AMOUNT] * AMOUNTS),
+            ]
+        )
+        self.networks = nn.ModuleList(
+            TemporalNetwork(len(self.kinds), classes.count, self.context)
+            for _ in range(settings.networks)
+        )
+        # The foreground vector comes after those of the frame.
+        self.vector_means = nn.Buffer(torch.zeros(len(of_frame) + 1, width))
+        self.whitening = nn.Buffer(torch.zeros(len(of_frame) + 1, width, components))
+        self.movement_mean = nn.Buffer(torch.zeros(DIRECTIONS + AMOUNTS))
+        self.movement_scale = nn.Buffer(torch.zeros(DIRECTIONS + AMOUNTS))
+        self.gains = nn.Buffer(torch.ones(AMOUNT + 1))
+        self.frame_shares = nn.Buffer(torch.zeros(classes.count))
         self.bias = nn.Buffer(torch.zeros(classes.count))
-        self.guess_line = nn.Buffer(torch.zeros(2, classes.count))
+        self.novelty: Novelty | None = None
+        self.estimate_line = nn.Buffer(torch.zeros(2, classes.count))
+
+    def frame_vectors(self, tokens: Tensor) -> Tensor:
+        """Map (n, tokens, width) to (n, vectors, width)."""
+        attended = self.attentive.pool(tokens[:, : self.whole_tokens])
+        return torch.cat([tokens[:, :1], attended[:, None], tokens[:, self.whole_tokens :]], dim=1)
+
+    def whiten(self, vectors: Tensor, which: slice = slice(-1)) -> Tensor:
+        """Map (n, vectors, width) to (n, vectors, components)."""
+        centered = vectors - self.vector_means[which]
+        return torch.einsum("nvw,vwc->nvc", centered, self.whitening[which])
+
+    def departure(self, frames: Tensor, runs: Ints) -> Tensor:
+        """Return how far some whitened vectors are from those of the surrounding frames."""
+        leading = frames[..., :DEPARTURE_COMPONENTS].flatten(1)
+        around = neighbors_within(runs, range(-self.context - 1, self.context + 2))
+        return leading - mean_over(leading, around)
+
+    def inputs(self, frames: Tensor, foreground: Tensor, movement: Tensor, runs: Ints) -> Tensor:
+        """Return what the networks read, given the whitened vectors of some samples' frames."""
+        whitened = self.whiten(foreground[:, None], slice(-1, None))[:, 0]
+        # Where nothing moves the foreground is arbitrary, and must not outweigh the other inputs.
+        size = whitened.square().mean(1, keepdim=True).sqrt()
+        columns = [
+            frames.flatten(1),
+            whitened / size.clamp(min=1) ** 2,
+            self.departure(frames, runs),
+            (movement - self.movement_mean) * self.movement_scale,
+        ]
+        return torch.cat(columns, dim=1)
 
     @torch.no_grad()
-    def branches(self, pooled: Tensor, change: Tensor, around: Ints) -> Tensor:
-        """Return (n, branches, classes) for the samples whose neighbors `around` indexes."""
-        frame_logits = self.classes.center_logits(self.look.classifier(pooled))
-        before, now, after = around[:, self.reach - 1 : self.reach + 2].T
-        # At either end of a run, the two neighbors both come from the side that there is.
-        three = self.reach + np.arange(-1, 2) + ((before == now) * 1 - (after == now))[:, None]
-        nearest = np.take_along_axis(around, three.clip(0, 2 * self.reach), axis=1)
-        # Nothing is known of how a still picture moves.
-        moves = torch.from_numpy(before != after)[:, None]
-        logits = [
-            frame_logits[now],
-            frame_logits[nearest].median(dim=1).values,
-            self.context(self.context.features(pooled[around])),
-            *(moves * motion(change[around[:, 1:]]) for motion in (self.change, self.direction)),
-        ]
-        return self.classes.center_logits(torch.stack(logits, dim=1))
+    def logits(
+        self, inputs: Tensor, frame_logits: Tensor, runs: Ints, gains: Tensor | None = None
+    ) -> Tensor:
+        """Return the mean of the networks' logits, blended with the attentive classifier's."""
+        weighed = inputs * (self.gains if gains is None else gains)[self.kinds]
+        logits = torch.stack([network(weighed, runs) for network in self.networks]).mean(0)
+        return self.classes.center_logits(logits).lerp(frame_logits, self.frame_shares) + self.bias
 
-    def stack(self, branches: Tensor) -> Tensor:
-        """Return the weighted sum of the branches' logits."""
-        return (branches * self.say).sum(1) + self.bias
+    def frame_logits(self, vectors: Tensor) -> Tensor:
+        """Return the attentive classifier's logits, which need no other frame."""
+        return self.classes.center_logits(self.attentive.classifier(vectors[:, ATTENDED]))
 
-    def combine(self, branches: Tensor) -> Tensor:
-        """Return one score for each behavior."""
-        return self.classes.probabilities(self.stack(branches))
+    def score(self, tokens: Tensor, spans_s: Spans) -> Tensor:
+        """Return the scores of some samples, which hold for those that have all their context."""
+        runs, vectors = runs_of(spans_s), self.frame_vectors(tokens)
+        foreground, movement = measure_movement(tokens, self.grid, spans_s, self.context + 1)
+        inputs = self.inputs(self.whiten(vectors), foreground, movement, runs)
+        scores = self.classes.probabilities(self.logits(inputs, self.frame_logits(vectors), runs))
+        if not self.novelty:
+            return scores
+        return self.novelty.apply_to(scores, self.novelty.distances(self.appearance(tokens)), runs)
 
-    def estimate(self, frame_logits: Tensor) -> Tensor:
-        """Estimate those scores from the frame branch, which needs no other frame."""
-        return self.classes.probabilities(frame_logits * self.guess_line[0] + self.guess_line[1])
+    def appearance(self, tokens: Tensor) -> Tensor:
+        """Return the class token and the close view's tokens, which no label has shaped."""
+        return torch.cat([tokens[:, :1], tokens[:, self.whole_tokens :]], dim=1).flatten(1)
 
+    def estimate(self, tokens: Tensor) -> Tensor:
+        """Estimate each sample's scores without its neighbors."""
+        return self.estimate_from(self.frame_logits(self.frame_vectors(tokens)))
 
-class ContextClassifier(nn.Module):
-    """A linear classifier on a frame's pooled tokens, their trend, and their surroundings."""
-
-    def __init__(self, width: int, classes: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(3 * width, classes)
-        nn.init.zeros_(self.linear.weight)
-        self.center = nn.Buffer(torch.zeros(3 * width))
-        self.spread = nn.Buffer(torch.ones(3 * width))
-
-    @staticmethod
-    def features(pooled: Tensor) -> Tensor:
-        """Map (n, steps, width) to (n, 3 * width)."""
-        now = pooled.shape[1] // 2
-        trend = pooled[:, now + 1] - pooled[:, now - 1]
-        return torch.cat([pooled[:, now], trend, pooled.mean(1)], dim=1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Return logits."""
-        logits: Tensor = self.linear((features - self.center) / self.spread)
-        return logits
-
-
-class MotionClassifier(nn.Module):
-    """Reads how each cell changed over a few samples, then pools over the cells.
-
-    With one channel it sees only how much changed, and with three also which way.
-    """
-
-    def __init__(self, steps: int, channels: int, classes: int) -> None:
-        super().__init__()
-        self.cell = nn.Sequential(
-            nn.Linear(channels * steps, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU()
-        )
-        self.classifier = nn.Linear(2 * HIDDEN, classes)
-        self.center = nn.Buffer(torch.zeros(channels))
-
-    def forward(self, change: Tensor) -> Tensor:
-        """Map (n, steps, cells, 3) to logits."""
-        centered = change[..., : len(self.center)] - self.center
-        cells = self.cell(centered.transpose(1, 2).flatten(2))
-        logits: Tensor = self.classifier(torch.cat([cells.amax(1), cells.mean(1)], dim=1))
-        return logits
-
-
-def measure_change(tokens: Tensor, grid: int, around: Ints) -> Tensor:
-    """Return (n, cells, 3): how much each cell changed since the sample before, and which way.
-
-    Nothing of the scene's appearance is left, so a few events can be learned without learning
-    the places where they were filmed. The first sample of a run takes the change after it.
-    """
-    cells = tokens[:, 1 : 1 + grid * grid].view(len(tokens), grid, grid, -1)
-    before, now, after = (around[:, around.shape[1] // 2 + step] for step in (-1, 0, 1))
-    old, new = cells[before], cells[now + (after - now) * (before == now)]
-    difference = new - old
-    power = difference.square().mean(-1) + NOISE_FLOOR
-    # A pattern that slides along an axis changes in time as it does in space, with sign reversed.
-    drifts = [
-        -(difference * slope).mean(-1) / (power * (slope.square().mean(-1) + NOISE_FLOOR)).sqrt()
-        for slope in torch.gradient(new + old, dim=(2, 1))
-    ]
-    return torch.stack([power.log(), *drifts], dim=-1).flatten(1, 2)
+    def estimate_from(self, frame_logits: Tensor) -> Tensor:
+        """Do so from the attentive classifier's logits."""
+        slope, intercept = self.estimate_line
+        return self.classes.probabilities(frame_logits * slope + intercept)

@@ -1,182 +1,196 @@
 """Learning by the method "cached tokens": a head is trained on a frozen backbone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from boutline.analysis.segmentation.fit_rule import fit_rule
-from boutline.core.bouts import Bouts
-from boutline.core.diagnostics import Advance
 from boutline.core.files import cache_key
-from boutline.core.machine import Machine
 from boutline.core.rule import BoutRule
 from boutline.core.spans import Flags
+from boutline.core.threads import Job, Result
 from boutline.inference.coarse_pass import CoarsePassFitter
-from boutline.labelling.study import Study
-from boutline.methods.probe.branches import TokenExamples, branch_logits, train_head
-from boutline.methods.probe.encoder import encoder_for
-from boutline.methods.probe.head import BRANCHES, Head
+from boutline.labelling.study import Labelled
+from boutline.methods.probe.encoder import TokenEncoder, encoder_for
+from boutline.methods.probe.examples import TokenExamples
+from boutline.methods.probe.fitting import fit, train_single
+from boutline.methods.probe.head import reach_of
 from boutline.methods.probe.recipe import ProbeRecipe
 from boutline.methods.probe.scorer import Probe
-from boutline.methods.probe.stacking import fit_single_frame, fit_stacking
+from boutline.methods.probe.timescale import choose_clip_stride, choose_context, choose_stride
 from boutline.models.backbone import open_backbone
-from boutline.models.heads import Classes, check_width
+from boutline.models.heads import check_width
 from boutline.models.weights import find_weights
-from boutline.runtime.device import choose_device
-from boutline.training.cross_validation import fit_coarse_pass, fit_novelty, inner_folds
+from boutline.runtime.batching import one_core, one_core_each
+from boutline.training.cross_validation import (
+    INNER_FOLDS,
+    LABEL_SHARES,
+    Tested,
+    fit_coarse_pass,
+    inner_folds,
+)
+from boutline.training.examples import Examples
 from boutline.training.fill_cache import encode_study
 from boutline.training.learner import Learner, Trained, TrainingContext
 from boutline.training.loop import FOLDS, Checkpoint
+from boutline.training.unlabelled import fold_sample, sample_unlabelled
 
 RULE = TypeAdapter(BoutRule)
-NEVER_LOGIT = -30.0
-BRIEF_SHARE = 0.1
-# So few choices that editing the labels seldom changes the stride, and with it the cache.
-STRIDES_S = (0.133, 0.067, 0.033)
-FRAMES_IN_A_BRIEF_BOUT = 4
-FRAMES_IN_A_FILE = 16
-GPU_PATCHES, CPU_PATCHES, CPU_TRACKED_PATCHES = 256, 196, 64
-# This many samples are kept, for the novelty detector.
-NOVELTY_SAMPLES = 1000
+# The patches of a whole picture, and of a tracked animal.
+IMAGE_PATCHES, CPU_VIDEO_PATCHES, GPU_VIDEO_PATCHES = (150, 256), (196, 64), (256, 256)
+# These trainings are small steps of Python, so more threads would only wait for each other.
+MAX_THREADS = 4
+QUARTERS = 4
 
 
 class ProbeLearner(Learner):
     """The backbone runs once, on whatever is not cached."""
 
     recipe: ProbeRecipe
-    examples: TokenExamples
 
     def __init__(self, context: TrainingContext, recipe: ProbeRecipe) -> None:
-        recipe = resolve_auto(recipe, context.study, context.machine)
-        self.context, self.weights = context, find_weights(recipe.backbone.name)
-        backbone = open_backbone(self.weights, recipe.backbone.skip_last_blocks, context.machine)
-        check_width(backbone.width, recipe.head.attention_heads)
-        encoded, self._encoder = encode_study(context, encoder_for(backbone, recipe))
-        self.recipe = self._encoder.recipe
-        self.frames_run, self.runs_on = backbone.frames_run, backbone.runner.runs_on
-        self.examples = TokenExamples(encoded, context.study.ethogram, self.recipe)
+        self.context, self.weights, study = (
+            context,
+            find_weights(recipe.backbone.name),
+            context.study,
+        )
+        self._backbone = open_backbone(
+            self.weights, recipe.backbone.skip_last_blocks, context.machine
+        )
+        check_width(self._backbone.width, recipe.head.attention_heads)
+        self._stated, self.runs_on = recipe, self._backbone.runner.runs_on
+        self._threads = min(context.machine.threads, MAX_THREADS)
+        self._encoded: dict[ProbeRecipe, tuple[TokenExamples, TokenEncoder]] = {}
+        self._all, self._encoder = self._encode(study.labelled)
+        self.recipe, labelled = self._encoder.recipe, self._all.recordings[: len(study.labelled)]
+        self.examples = Examples(labelled, study.ethogram, self.recipe.frames.stride_s)
 
-    def test(self, folds: Sequence[Flags]) -> Iterator[tuple[Tensor, BoutRule]]:
-        examples, folder, key = self.examples, self.context.out / FOLDS, self._cache_key()
+    def test(self, folds: Sequence[Flags]) -> Iterator[Tested]:
+        """Each fold chooses its own stride, from its training groups, so its samples may differ."""
+        labelled, jobs = self.context.study.labelled, []
+        for fold in folds:
+            numbers = np.unique(self.examples.recording[fold])
+            examples, _ = self._encode(
+                [labelled[n] for n in np.delete(range(len(labelled)), numbers)]
+            )
+            jobs.append((examples, examples.watched & np.isin(examples.recording, numbers)))
+        keys = {examples: self._cache_key(examples) for examples, _ in self._encoded.values()}
+
+        def test_fold(job: tuple[TokenExamples, Flags]) -> Tested:
+            examples, held_out = job
+            folder = self.context.out / FOLDS
+            checkpoint = Checkpoint.of_this_version(folder, keys[examples], held_out.tobytes())
+            result = checkpoint.read_or(partial(self._test, examples, held_out))
+            advance(1)
+            scores, *fewer = (examples.by_recording(held_out, part) for part in result["scores"])
+            rule = RULE.validate_json(result["rule"].numpy().tobytes())
+            return Tested(
+                scores, rule, dict(zip(LABEL_SHARES, fewer, strict=True)), bool(result["saw"])
+            )
+
         with self.context.diagnostics.task("Testing on held-out groups", len(folds)) as advance:
-            for held_out in folds:
-                checkpoint = Checkpoint.of_this_version(folder, key, held_out.tobytes())
-                if result := checkpoint.read():
-                    advance(1)
-                else:
-                    training = examples.watched & ~held_out
-                    head, rule, _ = fit(examples, training, self.recipe, advance)
-                    text = torch.tensor([*RULE.dump_json(rule)], dtype=torch.uint8)
-                    scores = head.combine(branch_logits(head, examples, held_out))
-                    checkpoint.write(result := {"scores": scores, "rule": text})
-                yield result["scores"], RULE.validate_json(result["rule"].numpy().tobytes())
+            yield from one_core_each(test_fold, jobs, self._threads)
 
     def train(self) -> Trained:
-        """Learn from all the labels. A video network sees whole clips, so has no coarse pass."""
-        examples, coarse_pass = self.examples, None
-        with self.context.diagnostics.task("Training on all labels", 1) as advance:
-            head, rule, out_of_fold = fit(examples, examples.watched, self.recipe, advance)
-        if self._encoder.framewise:
-            fitter = CoarsePassFitter(examples.ethogram, rule, self.recipe, head.reach)
-            scores, estimates = head.combine(out_of_fold), head.estimate(out_of_fold[:, 0])
-            coarse_pass = fit_coarse_pass(fitter, examples, examples.watched, scores, estimates)
-        probe = Probe(self._encoder, head)
-        novelty = fit_novelty(
-            examples, NOVELTY_SAMPLES, lambda rows: probe.appearance(examples.records(rows))
-        )
-        return Trained(probe, rule, coarse_pass, novelty)
+        """Learn from all the labels.
 
-    def _cache_key(self) -> str:
+        A coarse pass needs estimates from single frames. A video network sees only whole clips,
+        and no estimate foresees the answer "none of these".
+        """
+        examples, coarse_pass = self._all, None
+        unlabelled = examples.recording >= len(self.context.study.labelled)
+
+        def side_by_side(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+            results = []
+            for result in one_core_each(work, jobs, self._threads):
+                results.append(result)
+                advance(1)
+            return results
+
+        networks = INNER_FOLDS + self.recipe.head.networks + 2 * unlabelled.any()
+        with (
+            self.context.diagnostics.task("Training on all labels", networks) as advance,
+            one_core(),
+        ):
+            fitted = fit(examples, examples.watched, unlabelled, side_by_side)
+        if self._encoder.framewise and not fitted.head.novelty:
+            fitter = CoarsePassFitter(
+                examples.ethogram, fitted.rule, self.recipe, reach_of(self.recipe)
+            )
+            coarse_pass = fit_coarse_pass(
+                fitter, examples, examples.watched, fitted.out_of_fold, fitted.estimates
+            )
+        return Trained(Probe(self._encoder, fitted.head), fitted.rule, coarse_pass)
+
+    def _test(self, examples: TokenExamples, held_out: Flags) -> dict[str, Tensor]:
+        """Return a fold's rule, and its scores: in full, and then for the learning curve."""
+        training, frames = examples.watched & ~held_out, examples.recipe.head.unlabelled_frames
+        unlabelled = fold_sample(self.context.study, examples, held_out, frames)
+        fitted = fit(examples, training, unlabelled)
+        scores, head = [fitted.scores], fitted.head
+        # The folds start from different quarters, so that the curve rests on all of them.
+        quarters = np.roll(
+            inner_folds(examples, training, QUARTERS, QUARTERS), held_out.argmax(), 0
+        )
+        for share in LABEL_SHARES[:-1]:
+            fewer = np.logical_or.reduce(quarters[: round(share * QUARTERS)])
+            single, reading = train_single(examples, fewer, head.classes)
+            single.frame_shares[:] = head.frame_shares
+            logits = single.logits(reading.inputs, reading.frame_logits, examples.runs, head.gains)
+            scores.append(head.classes.probabilities(logits))
+        return {
+            "scores": torch.stack([*scores, fitted.single])[:, torch.from_numpy(held_out)],
+            "rule": torch.tensor([*RULE.dump_json(fitted.rule)], dtype=torch.uint8),
+            "saw": torch.tensor(bool((unlabelled & held_out).any())),
+        }
+
+    def _encode(self, labelled: Sequence[Labelled]) -> tuple[TokenExamples, TokenEncoder]:
+        """Return all the examples, at the stride and context that some labels call for."""
+        if (recipe := self._resolve(labelled)) not in self._encoded:
+            study, encoder = (
+                self.context.study,
+                encoder_for(self._backbone, recipe, reach_of(recipe)),
+            )
+            unlabelled = sample_unlabelled(study, encoder, recipe.head.unlabelled_frames)
+            encoded, encoder = encode_study(
+                self.context, encoder, unlabelled, for_fold=bool(self._encoded)
+            )
+            with one_core():
+                examples = TokenExamples(encoded, study.ethogram, encoder.recipe)
+            self._encoded[recipe], self.frames_run = (examples, encoder), self._backbone.frames_run
+        return self._encoded[recipe]
+
+    def _resolve(self, labelled: Sequence[Labelled]) -> ProbeRecipe:
+        """Return the recipe with nothing left at "auto".
+
+        A video network is too slow to run at a second stride, so all the labels choose its one.
+        """
+        recipe, study, backbone = self._stated, self.context.study, self._backbone
+        if backbone.frames > 1:
+            stride_s = choose_clip_stride(study.labelled, study.ethogram, recipe)
+            patches = CPU_VIDEO_PATCHES if backbone.device.type == "cpu" else GPU_VIDEO_PATCHES
+        else:
+            stride_s, patches = choose_stride(labelled, study.ethogram, recipe), IMAGE_PATCHES
+        choices = {"stride_s": stride_s, "patches": patches[bool(study.tracks)]}
+        chosen: dict[str, float] = {name: choices[name] for name in recipe.frames.auto}
+        if study.tracks or backbone.frames > 1:
+            chosen["close_patches"] = 0
+        frames, head = recipe.frames.model_copy(update=chosen | {"auto": ()}), recipe.head
+        if head.neighbors == "auto":
+            context = choose_context(labelled, study.ethogram, frames.stride_s * backbone.step)
+            head = head.model_copy(update={"neighbors": context})
+        return recipe.model_copy(update={"frames": frames, "head": head})
+
+    @staticmethod
+    def _cache_key(examples: TokenExamples) -> str:
         """The names of the cached blocks stand for the footage and the backbone."""
-        examples, names = self.examples, self.examples.ethogram.names
-        footage = []
+        names, footage = examples.ethogram.names, []
         for subject in examples.recordings:
             blocks = [(path.name, offset_s) for path, offset_s in subject.blocks]
             footage.append((subject.group_levels, subject.still, blocks))
         bouts = [(truth.observed, *map(truth.of, names)) for truth in examples.truth]
         labels = [[spans_s.tolist() for spans_s in recording] for recording in bouts]
-        return cache_key(self.recipe, examples.ethogram, footage, labels)
-
-
-def resolve_auto(recipe: ProbeRecipe, study: Study, machine: Machine) -> ProbeRecipe:
-    """Take the longest stride that resolves the briefer bouts, and a size that suits the device.
-
-    Only lengths are read, of every group alike: nothing of which behavior shows when.
-    """
-    brief_s = min(study.brief_bouts_s.values(), default=np.inf)
-    if study.ethogram.names_of("point"):
-        brief_s = min(brief_s, recipe.bouts.tolerance_s)
-    parts = [part for subject in study.labelled if not subject.still for part in subject.parts]
-    file_s = np.median([part.index.duration_s for part in parts] or [np.inf])
-    longest_s = min(brief_s / FRAMES_IN_A_BRIEF_BOUT, float(file_s) / FRAMES_IN_A_FILE)
-    on_cpu = CPU_TRACKED_PATCHES if study.tracks else CPU_PATCHES
-    choices = {
-        "stride_s": next((stride for stride in STRIDES_S if stride <= longest_s), STRIDES_S[-1]),
-        "patches": on_cpu if choose_device(machine)[0].type == "cpu" else GPU_PATCHES,
-    }
-    chosen = {name: choices[name] for name in recipe.frames.auto}
-    frames = recipe.frames.model_copy(update=chosen | {"auto": ()})
-    return recipe.model_copy(update={"frames": frames})
-
-
-def fit(
-    examples: TokenExamples, training: Flags, recipe: ProbeRecipe, advance: Advance
-) -> tuple[Head, BoutRule, Tensor]:
-    """Train a head, then fit its stacking weights and bout rule on folds within `training`.
-
-    `advance` is told each share of the work as it is done. The branches' out-of-fold logits
-    come back too.
-    """
-    ethogram, targets = examples.ethogram, examples.targets
-    rows = torch.from_numpy(training)
-    classes = Classes(ethogram, exhaustive=examples.exhaustive(training))
-    folds = inner_folds(examples, training)
-    out_of_fold = torch.zeros(len(examples), len(BRANCHES), classes.count)
-    for held_out in folds:
-        if len(folds) > 1:
-            inner = train_head(examples, training & ~held_out, classes, recipe)
-            out_of_fold[torch.from_numpy(held_out)] = branch_logits(inner, examples, held_out)
-        advance(1 / (len(folds) + 1))
-
-    # A class that lies in one fold was never both trained on and held out.
-    folds_with = np.sum([targets.numpy()[held_out].any(0) for held_out in folds], axis=0)
-    tested = folds_with > 1
-    tested[-1] |= classes.count - 1 not in classes.softmax_columns
-    names = [name for name, is_tested in zip(ethogram.names, tested, strict=False) if is_tested]
-    recordings = np.unique(examples.recording[training]).tolist()
-    truths = [
-        Bouts(truth.observed, {name: truth.of(name) for name in names})
-        for truth in (examples.truth[number] for number in recordings)
-    ]
-    bouts = sum(len(intervals) for truth in truths for intervals in truth.by_behavior.values())
-
-    head = train_head(examples, training, classes, recipe)
-    brief = _brief(examples, training)
-    head.say[:], head.bias[:] = fit_stacking(
-        out_of_fold[rows], targets[rows], tested, brief, bouts, classes
-    )
-    head.say[:, folds_with == 0], head.bias[folds_with == 0] = 0, NEVER_LOGIT
-    head.guess_line[:] = fit_single_frame(
-        out_of_fold[rows, 0], head.stack(out_of_fold[rows]), targets[rows], classes
-    )
-    if fixed := recipe.bouts.fixed:
-        rule = examples.stated_rule(fixed, training)
-    else:
-        scores = head.combine(out_of_fold)
-        predicted = [examples.scores_of(number, scores) for number in recordings]
-        pairs = list(zip(predicted, truths, strict=True))
-        rule = fit_rule(pairs, ethogram, recipe.bouts.tolerance_s, exhaustive=classes.exhaustive)
-    advance(1 / (len(folds) + 1))
-    return head, rule, out_of_fold
-
-
-def _brief(examples: TokenExamples, training: Flags) -> Flags:
-    """Say which classes often last for a single sample."""
-    reach = examples.around.shape[1] // 2
-    three = examples.around[training, reach - 1 : reach + 2]
-    before, now, after = examples.targets.numpy()[three[training[three].all(axis=1)].T] > 0
-    starts = now & ~before
-    return np.asarray((starts & ~after).sum(axis=0) > BRIEF_SHARE * starts.sum(axis=0))
+        return cache_key(examples.recipe, examples.ethogram, footage, labels)

@@ -8,9 +8,13 @@ from boutline.core.recipe import BackboneName, Recipe, Section, Stride
 
 
 class FrameSettings(Stride):
-    """The stride and each frame's size. `auto` lists those still to be chosen for the study."""
+    """The stride, and the size of each frame and of its close view.
+
+    `auto` lists those still to be chosen for the study.
+    """
 
     patches: Annotated[int, Field(ge=4, le=4096)]
+    close_patches: Annotated[int, Field(ge=0, le=4096)] = 0
     auto: tuple[Literal["stride_s", "patches"], ...] = ()
 
     @model_validator(mode="before")
@@ -50,7 +54,9 @@ class HeadSettings(Section):
 
     attention_heads: Annotated[int, Field(ge=1)]
     whole_block: bool
-    neighbors: Annotated[int, Field(ge=1, le=25)]
+    neighbors: Annotated[int, Field(ge=0, le=255)] | Literal["auto"]
+    networks: Annotated[int, Field(ge=1, le=16)] = 1
+    unlabelled_frames: Annotated[int, Field(ge=0, le=100_000)] = 0
     least_steps: Annotated[int, Field(ge=1, le=5000)]
     most_steps: Annotated[int, Field(ge=1, le=5000)]
     batch: Annotated[int, Field(ge=2, le=256)]
@@ -71,4 +77,5 @@ class ProbeRecipe(Recipe):
 
     @property
     def input_description(self) -> str:
-        return f"in {self.frames.patches} patches, with its neighbors"
+        close = " and in a close view" if self.frames.close_patches else ""
+        return f"in {self.frames.patches} patches{close}, with its neighbors"

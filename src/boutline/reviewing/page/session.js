@@ -212,10 +212,7 @@ export function describe() {
     : state.span
       ? `Window from ${clock(state.span[0])}`
       : "";
-  $("place").textContent = sheet
-    ? sheet.track.filter(Boolean).join(": ") +
-      (sheet.unfamiliar ? " (unlike the training footage)" : "")
-    : "";
+  $("place").textContent = sheet ? sheet.track.filter(Boolean).join(": ") : "";
   $("task").textContent = !sheet
     ? ""
     : sheet.lanes.length
