@@ -37,6 +37,7 @@ grid = 4
 distinctive = 4
 [head]
 attention_heads = 2
+learning_curve = false
 networks = 1
 unlabelled_frames = 0
 least_steps = 60

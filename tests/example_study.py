@@ -18,7 +18,13 @@ VIDEOS = "site1/0001.mp4", "site2/0007.mp4"
 TOKENS = {
     "frames": {"patches": 16, "close_patches": 4},
     "backbone": {"grid": 2, "distinctive": 2},
-    "head": {"attention_heads": 2, "networks": 1, "least_steps": 20, "learning_rate": 0.01},
+    "head": {
+        "attention_heads": 2,
+        "networks": 1,
+        "learning_curve": False,
+        "least_steps": 20,
+        "learning_rate": 0.01,
+    },
 }
 CLIPS = {"clips": {"side": 16}, "training": {"epochs": 1, "attention_heads": 2}}
 SMALLER = {

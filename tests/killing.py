@@ -20,7 +20,7 @@ from boutline.inference import decode, score
 model, footage, out, kills = sys.argv[1:]
 predict, read, describe = boutline.predict, score.ChunkScorer._read, OutputFolder._describe
 decode.SHORTEST_CHUNK_S = decode.LONGEST_CHUNK_S = 5
-score.OVERLAPS_IN_A_CHUNK = 1
+score.OVERLAPS_IN_A_CHUNK = 0.25
 torch.set_num_threads(1)
 
 

@@ -33,7 +33,8 @@ def model(tmp_path_factory):
         rows += scenes.rows_of(seed, [("breath", *bout) for bout in breaths])
     labels = scenes.write_labels(folder / "labels.csv", rows)
     machine = boutline.Machine(cache=folder / "cache")
-    return boutline.train(folder, labels, folder / "model", machine=machine).model
+    # The stride that these breaths would get takes half as long again.
+    return boutline.train(folder, labels, folder / "model", stride_s=0.2, machine=machine).model
 
 
 @pytest.mark.parametrize(

@@ -194,8 +194,9 @@ def test_a_class_taught_by_sorting_joins_scored_video(tmp_path, options, stills)
     assert scenes.bouts_of(bouts, "v0.mp4", "rest").ravel() == pytest.approx([3, 5], abs=0.3)
 
 
-def test_the_evaluation_has_a_learning_curve_and_pictures(done):
-    folder = done.run.folder / "evaluation"
+def test_the_evaluation_has_a_learning_curve_and_pictures(done, recipe, tmp_path):
+    folder, full = tmp_path / "out", changed(recipe, tmp_path / "r.toml", ("= false", "= true"))
+    boutline.evaluate(done.footage, done.labels, folder, recipe=full, machine=done.machine)
     curve = pd.read_csv(folder / "learning_curve.csv").set_index(["behavior", "share_of_labels"])
     feed = curve.loc["feed"]
     assert feed.index.tolist() == [0.25, 0.5, 1]

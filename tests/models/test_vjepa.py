@@ -108,7 +108,12 @@ def test_motion_places_brief_events_even_in_the_last_partial_clip(tmp_path, moti
     assert bouts_of(run.bouts, "short.mp4", "feed") == pytest.approx(np.c_[0.2, 0.4], abs=0.11)
     assert run.summary.observed_s.tolist() == pytest.approx([0.7, 5.3, 5.3, 5.3])
     stored = json.loads((run.folder / "evaluation/metrics.json").read_text(encoding="utf-8"))
-    assert stored["recipe"]["frames"] == {"stride_s": 0.033, "patches": 16, "auto": []}
+    assert stored["recipe"]["frames"] == {
+        "stride_s": 0.033,
+        "patches": 16,
+        "close_patches": 0,
+        "auto": [],
+    }
     assert stored["backbone_frames"] == 3 * 16 * (math.ceil(53 / 16) + 1)
     maps = boutline.explain(run.model, study[0] / "short.mp4", tmp_path / "maps", machine=machine)
     assert len(maps.frames) == 1

@@ -37,7 +37,7 @@ def test_the_reports_of_a_run_show_everything_and_link_up(page, done):
     page.click("a:text('The evaluation')")
     page.wait_for_selector("h1:text('Evaluation')")
     assert "found 6 of 6 scored bouts" in page.inner_text("#trust")
-    assert page.locator("figure").count() == 3
+    assert page.locator(".plots figure").count() == 3
     assert page.locator(".confusion tr").count() == 4
 
     canvas = page.locator("canvas").first

@@ -143,8 +143,12 @@ def test_corrections_reach_the_tables_and_outlive_a_new_predict(done, tmp_path, 
 
 
 def test_the_queue_has_the_lowest_scores_first(done, tmp_path, machine):
-    table = done.run.bouts.dropna(subset="score").set_index(["recording", "behavior", "start_s"])
-    with serving(copy_of(done, tmp_path), machine) as client:
+    out = copy_of(done, tmp_path)
+    footage = out.parent / "footage"
+    scenes.film(footage / "odd.mp4", [("feed", 1, 4)], 12, hidden=[(2, 2.4), (5, 12)])
+    bouts = boutline.predict(out / "model", footage, out, machine=machine, quiet=True).bouts
+    table = bouts.dropna(subset="score").set_index(["recording", "behavior", "start_s"])
+    with serving(out, machine) as client:
         views = [client.ask("queue", skip=skip) for skip in range(len(table))]
     order = [table.score[view["sheet"]["track"][0], *view["bout"][:2]] for view in views]
     assert np.diff(order).min() > -0.01

@@ -41,7 +41,7 @@ def test_a_long_file_is_saved_in_parts_of_the_usual_length(done, name, tmp_path,
     saved, put = [], AppendLog.put
     monkeypatch.setattr(AppendLog, "put", lambda *given: saved.append(given[2]) or put(*given))
     monkeypatch.setattr("boutline.inference.score.SAMPLES_IN_A_CHUNK", 100)
-    monkeypatch.setattr("boutline.inference.score.OVERLAPS_IN_A_CHUNK", 1)
+    monkeypatch.setattr("boutline.inference.score.OVERLAPS_IN_A_CHUNK", 0.25)
     out = tmp_path / "out"
     boutline.predict(done.run.model, tmp_path / name, out, dense=True, machine=done.machine)
     assert sum("span_s" in value for value in saved) >= 11

@@ -90,7 +90,9 @@ class TokenEncoder(Encoder):
         """Number the views (augmentations) of the clip at some time."""
         length_s = self.stride_in(index) * self.backbone.frames
         clips = max(round(index.duration_s / length_s), 1)
-        return view_numbers(self.recipe.views, int(time_s / length_s), clips)
+        # Frames count from 0, so that nested strides view the same ones. Clips are costly, so they
+        # count from 1, which gives a short file no more views than it is due.
+        return view_numbers(self.recipe.views, int(time_s / length_s) + (not self.framewise), clips)
 
     def size_for(self, subject_view: SubjectView, frame: Frame) -> tuple[int, int]:
         """Return the width and height at which the backbone sees a frame, or an animal in it."""

@@ -88,7 +88,7 @@ class ProbeLearner(Learner):
             scores, *fewer = (examples.by_recording(held_out, part) for part in result["scores"])
             rule = RULE.validate_json(result["rule"].numpy().tobytes())
             return Tested(
-                scores, rule, dict(zip(LABEL_SHARES, fewer, strict=True)), bool(result["saw"])
+                scores, rule, dict(zip(LABEL_SHARES, fewer, strict=False)), bool(result["saw"])
             )
 
         with self.context.diagnostics.task("Testing on held-out groups", len(folds)) as advance:
@@ -130,19 +130,19 @@ class ProbeLearner(Learner):
         training, frames = examples.watched & ~held_out, examples.recipe.head.unlabelled_frames
         unlabelled = fold_sample(self.context.study, examples, held_out, frames)
         fitted = fit(examples, training, unlabelled)
-        scores, head = [fitted.scores], fitted.head
+        scores, head, curve = [fitted.scores], fitted.head, examples.recipe.head.learning_curve
         # The folds start from different quarters, so that the curve rests on all of them.
         quarters = np.roll(
             inner_folds(examples, training, QUARTERS, QUARTERS), held_out.argmax(), 0
         )
-        for share in LABEL_SHARES[:-1]:
+        for share in LABEL_SHARES[:-1] if curve else ():
             fewer = np.logical_or.reduce(quarters[: round(share * QUARTERS)])
             single, reading = train_single(examples, fewer, head.classes)
             single.frame_shares[:] = head.frame_shares
             logits = single.logits(reading.inputs, reading.frame_logits, examples.runs, head.gains)
             scores.append(head.classes.probabilities(logits))
         return {
-            "scores": torch.stack([*scores, fitted.single])[:, torch.from_numpy(held_out)],
+            "scores": torch.stack(scores + [fitted.single] * curve)[:, torch.from_numpy(held_out)],
             "rule": torch.tensor([*RULE.dump_json(fitted.rule)], dtype=torch.uint8),
             "saw": torch.tensor(bool((unlabelled & held_out).any())),
         }

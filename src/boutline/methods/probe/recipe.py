@@ -57,6 +57,7 @@ class HeadSettings(Section):
     neighbors: Annotated[int, Field(ge=0, le=255)] | Literal["auto"]
     networks: Annotated[int, Field(ge=1, le=16)] = 1
     unlabelled_frames: Annotated[int, Field(ge=0, le=100_000)] = 0
+    learning_curve: bool = True
     least_steps: Annotated[int, Field(ge=1, le=5000)]
     most_steps: Annotated[int, Field(ge=1, le=5000)]
     batch: Annotated[int, Field(ge=2, le=256)]
