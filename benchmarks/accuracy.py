@@ -156,16 +156,17 @@ def answers(folder, rats):
 def show_overall(title, folders, names):
     stored = [json.loads((folder / "metrics.json").read_bytes()) for folder in folders]
     for name in names:
-        show_figure(f"{title}: {name}", [metrics["overall"][name] for metrics in stored])
+        figures = [metrics["overall"][name] for metrics in stored]
+        show_figure(f"{title}: {name}", figures, f"; baseline {figures[0]['baseline']:.2f}")
 
 
-def show_figure(title, by_seed):
+def show_figure(title, by_seed, remark=""):
     """Print the mean over the seeds of a figure and of its interval's ends, and each seed's."""
-    mean = pd.DataFrame(by_seed)[["value", "low", "high", "baseline"]].astype(float).mean()
+    mean = pd.DataFrame(by_seed)[["value", "low", "high"]].astype(float).mean()
     seeds = ", ".join(f"{figure['value']:.3f}" for figure in by_seed)
     print(
         f"{title:56}{mean['value']:.3f} ({mean['low']:.2f} to {mean['high']:.2f}); "
-        f"baseline {mean['baseline']:.2f}; seeds {seeds}",
+        f"seeds {seeds}{remark}",
         flush=True,
     )
 

@@ -43,7 +43,7 @@ def best_path(evidence: Floats, changes: Floats, starts: Flags) -> Ints:
     # Follow each lane back from every state, and then keep the one that the next lane came from.
     paths, state = np.empty_like(came_from), np.tile(np.arange(states), (lanes, 1))
     for step in reversed(range(length)):
-        paths[:, step], state = state, np.take_along_axis(came_from[:, step], state, axis=1)
+        paths[:, step], state = state, came_from[np.arange(lanes)[:, None], step, state]
     last = np.zeros(lanes, np.int64)
     last[-1:] = leaving[-1:].argmax(axis=1)
     for lane in reversed(range(1, lanes)):

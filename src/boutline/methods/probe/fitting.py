@@ -110,7 +110,9 @@ def fit(
         choice = _best([s[:, tested] for s in options], marked[training][:, tested], -clips)
     head.gains[:], rows = GAINS[choice], torch.from_numpy(training)
     alone = _precisions(classes.probabilities(frame_logits).numpy()[training], marked[training])
-    head.frame_shares[:-1] = torch.from_numpy(FRAME_SHARE * (~tested | (alone >= PLAIN_TO_SEE)))
+    # Sorted clips teach no lengths, and there the networks do better alone on a new set-up.
+    plain = (~tested | (alone >= PLAIN_TO_SEE)) & (not clips)
+    head.frame_shares[:-1] = torch.from_numpy(FRAME_SHARE * plain)
     if states := ethogram.exclusive_columns:
         head.frame_shares[-1] = head.frame_shares[states].mean()
     logits = by_gains[choice].lerp(frame_logits, head.frame_shares)

@@ -110,7 +110,7 @@ class ProbeLearner(Learner):
                 advance(1)
             return results
 
-        networks = INNER_FOLDS + self.recipe.head.networks + 2 * unlabelled.any()
+        networks = INNER_FOLDS + self.recipe.head.networks + 2 * bool(unlabelled.any())
         with (
             self.context.diagnostics.task("Training on all labels", networks) as advance,
             one_core(),

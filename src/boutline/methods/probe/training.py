@@ -39,9 +39,9 @@ BATCH_SAMPLES, STRETCH_SAMPLES, MAX_STRETCHES = 576, 48, 32
 # At 1, every class would weigh the same in all. At 0, every sample would.
 BALANCE = 0.5
 # In standard deviations. One offset for all of a stretch stands for a new scene.
-OFFSET = 0.75
+OFFSET = 0.65
 # The shares of stretches that lose one kind of appearance, all of it, all movement, and direction.
-LOSES_KIND, LOSES_APPEARANCE, LOSES_MOVEMENT, LOSES_DIRECTION = 0.25, 0.2, 0.15, 0.5
+LOSES_KIND, LOSES_APPEARANCE, LOSES_MOVEMENT, LOSES_DIRECTION = 0.2, 0.2, 0.15, 0.5
 # The shares of samples that are replaced by a view, and of short runs that are spliced.
 VIEWED, SPLICED = 0.6, 0.4
 # The share of stretches in which one frame is held.
