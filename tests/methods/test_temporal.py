@@ -53,8 +53,7 @@ def stored(folder, name="metrics.json"):
 )
 def test_the_stride_and_the_context_follow_the_bouts(kind, bouts, file_s, stride_s, context):
     labels = Bouts(spans.as_spans([0, file_s]), {"a": spans.as_spans(bouts)})
-    part = SimpleNamespace(index=SimpleNamespace(duration_s=file_s))
-    labelled = [SimpleNamespace(bouts=labels, still=False, parts=[part])]
+    labelled = [SimpleNamespace(bouts=labels, still=False)]
     ethogram = Ethogram((Behavior("a", kind),), exclusive=True)
     assert choose_stride(labelled, ethogram, read_recipe("quick")) == stride_s
     assert choose_context(labelled, ethogram, stride_s) == context

@@ -21,7 +21,7 @@ from boutline.core.messages import (
     raise_if_any,
 )
 from boutline.core.recording import Recording, name_key
-from boutline.core.spans import Spans
+from boutline.core.spans import Floats, Spans
 from boutline.core.tracks import Key, display_name
 from boutline.footage.groups import groups_by, join_copies
 from boutline.footage.recordings import PlacedChapter, index_parts, with_starts
@@ -99,17 +99,6 @@ class Study:
     def fingerprints(self) -> set[str]:
         """Those of the files that have labels."""
         return {part.index.fingerprint for subject in self.labelled for part in subject.parts}
-
-    @property
-    def brief_bouts_s(self) -> dict[str, float]:
-        """The lower quartile of the bout lengths of each state that was scored in video."""
-        videos = [subject.bouts for subject in self.labelled if not subject.still]
-        quartiles_s = {}
-        for name in self.ethogram.names_of("state"):
-            pairs = (pair for bouts in videos for pair in bouts.of(name))
-            if lengths_s := [end - start for start, end in pairs if end > start]:
-                quartiles_s[name] = float(np.quantile(lengths_s, 0.25))
-        return quartiles_s
 
     @property
     def ungrouped(self) -> bool:
@@ -299,3 +288,16 @@ def _check_examples(study: Study, diagnostics: Diagnostics) -> None:
 
 def _groups_with(name: str, study: Study) -> set[str]:
     return {subject.group_levels[0] for subject in study.labelled if len(subject.bouts.of(name))}
+
+
+def bout_lengths_s(labelled: Sequence[Labelled], name: str) -> Floats:
+    """Return the lengths of a state's bouts that were scored in video."""
+    bouts = [subject.bouts.of(name) for subject in labelled if not subject.still]
+    lengths_s = np.diff(np.concatenate([spans.as_spans(), *bouts])).ravel()
+    return lengths_s[lengths_s > 0]
+
+
+def brief_bout_s(labelled: Sequence[Labelled], name: str) -> float:
+    """Return their lower quartile, which is infinite if there are none."""
+    lengths_s = bout_lengths_s(labelled, name)
+    return float(np.quantile(lengths_s, 0.25)) if len(lengths_s) else np.inf

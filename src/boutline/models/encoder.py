@@ -153,7 +153,12 @@ def shifted(records: TokenArray, offset_s: float) -> TokenArray:
 
 def runs_of(spans_s: Spans) -> Ints:
     """Return the first and last row of the unbroken run that each sample is in."""
-    run = np.cumsum(spans_s[:, 0] > np.r_[-np.inf, spans_s[:-1, 1]] + spans.EPSILON_S)
+    return runs_from(spans_s[:, 0] > np.r_[-np.inf, spans_s[:-1, 1]] + spans.EPSILON_S)
+
+
+def runs_from(begins: Flags) -> Ints:
+    """Return the same, given the rows at which a run begins."""
+    run = np.cumsum(begins)
     return np.column_stack([run.searchsorted(run, "left"), run.searchsorted(run, "right") - 1])
 
 

@@ -25,7 +25,7 @@ from boutline.training.cross_validation import Tested
 from boutline.training.distributed import ProcessGroup
 from boutline.training.examples import Examples
 from boutline.training.fill_cache import encode_study
-from boutline.training.learner import Learner, Trained, TrainingContext
+from boutline.training.learner import Learner, Trained, TrainingContext, check_stride
 from boutline.training.loop import FOLDS, MODEL, Checkpoint, Log
 from boutline.video.frames import Frame
 
@@ -42,6 +42,7 @@ class CheckpointedLearner(Learner, Generic[Network]):
         self.context, self.recipe, self.weights = context, recipe, weights
         self.diagnostics, self.encoder = context.diagnostics, Encoder(recipe)
         self.processes = ProcessGroup(choose_device(context.machine)[0])
+        check_stride(context, self.encoder.recipe.frames.stride_s)
         encoded, _ = encode_study(context, self.encoder)
         self.examples = Examples(encoded, context.study.ethogram, recipe.frames.stride_s)
         self._rule = recipe.bouts.fixed

@@ -13,10 +13,9 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.diagnostics import Advance, Diagnostics
 from boutline.core.messages import InputError, UnreadableVideoError, format_duration, pluralize
-from boutline.core.recipe import Recipe
 from boutline.footage.recordings import PlacedChapter, loss_of, report_loss
 from boutline.inference.decode import SampleBlock, blocks_of, count_chunks, read_blocks
-from boutline.labelling.study import Labelled, Study
+from boutline.labelling.study import Labelled
 from boutline.models.cache import TokenCache, has_block, read_block, write_block
 from boutline.models.encoder import Encoder, FrameBatch, TokenArray
 from boutline.runtime.batching import on_cores
@@ -40,20 +39,13 @@ class _Need:
 
 
 def encode_study(
-    context: TrainingContext,
-    encoder: AnyEncoder,
-    unlabelled: Sequence[Labelled] = (),
-    *,
-    for_fold: bool = False,
+    context: TrainingContext, encoder: AnyEncoder, unlabelled: Sequence[Labelled] = ()
 ) -> tuple[list[Encoded], AnyEncoder]:
     """Encode whatever is not cached. The encoder that comes back may be a coarser one.
 
     The observed time of the `unlabelled` is encoded too. They come last, and with none observed.
-    A stride that is only `for_fold` is not the model's, so it gets no note.
     """
     study, diagnostics = context.study, context.diagnostics
-    if not for_fold:
-        _check_stride(study, encoder.recipe, diagnostics)
     cache = TokenCache(context.machine)
     needs = [
         [_need(encoder, part, subject.bouts.observed - part.offset_s) for part in subject.parts]
@@ -213,7 +205,7 @@ def _encode(encoder: Encoder, cache: TokenCache, advance: Advance, missing: Miss
 class _Reused:
     """The records of a block's frames that the cache holds from another stride.
 
-    So when an edit of the labels changes the stride, no frame goes through the network again.
+    When an edit of the labels changes the stride, only the frames that are new need the network.
     """
 
     def __init__(self, encoder: Encoder, cache: TokenCache, block: SampleBlock) -> None:
@@ -231,8 +223,8 @@ class _Reused:
         count = 1 + self._encoder.view_count(self._index, sample.time_s)
         for cached in self._cached:
             if len(records := cached[cached["time_s"] == sample.time_s][:count]) == count:
-                records["span_s"] = sample.start_s, sample.end_s
-                self._taken.append(records)
+                self._taken.append(records.copy())
+                self._taken[-1]["span_s"] = sample.start_s, sample.end_s
                 return True
         return False
 
@@ -240,13 +232,3 @@ class _Reused:
         """Return all the block's records: the frames in time order, and then their views."""
         records = np.concatenate([new, *self._taken], dtype=new.dtype)
         return records[np.lexsort((records["time_s"], records["is_view"]))]
-
-
-def _check_stride(study: Study, recipe: Recipe, diagnostics: Diagnostics) -> None:
-    for name, brief_s in study.brief_bouts_s.items():
-        if brief_s < recipe.frames.stride_s - 0.001:
-            diagnostics.note(
-                f'A quarter of the bouts of "{name}" last {format_duration(brief_s)} or less, so '
-                f"a frame every {format_duration(recipe.frames.stride_s)} can miss them. --stride "
-                f"{brief_s:.2g} looks more often, and takes longer."
-            )

@@ -21,7 +21,7 @@ from boutline.core.spans import Flags
 from boutline.core.tracks import display_name
 from boutline.formats.output_folder import OutputFolder, write_files
 from boutline.labelling.class_folders import UNKNOWN_SOURCE
-from boutline.labelling.study import Study, StudyInputs, load_study
+from boutline.labelling.study import Study, StudyInputs, brief_bout_s, load_study
 from boutline.models.card import FINGERPRINT_LENGTH, Card
 from boutline.models.scorer import Model, Scorer
 from boutline.models.weights import Weights
@@ -176,3 +176,14 @@ def _check_groups(groups: set[str], study: Study) -> None:
             f"({format_names(groups)}), so none can be held out to test on. Score a second one, "
             "or use `boutline train` and `boutline predict` for an untested model."
         )
+
+
+def check_stride(context: TrainingContext, stride_s: float) -> None:
+    """Note the states whose brief bouts can fall between two frames."""
+    for name in context.study.ethogram.names_of("state"):
+        if (brief_s := brief_bout_s(context.study.labelled, name)) < stride_s - 0.001:
+            context.diagnostics.note(
+                f'A quarter of the bouts of "{name}" last {format_duration(brief_s)} or less, so '
+                f"a frame every {format_duration(stride_s)} can miss them. --stride "
+                f"{brief_s:.2g} looks more often, and takes longer."
+            )

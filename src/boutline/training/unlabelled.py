@@ -1,7 +1,6 @@
 """Choosing a sample of the recordings that have no labels, for self-training."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from boutline.core.diagnostics import Diagnostics
 from boutline.core.files import cache_key
 from boutline.core.recording import Recording
 from boutline.core.spans import Flags
+from boutline.core.turns import in_turns
 from boutline.footage.recordings import index_parts
 from boutline.footage.tracks import subjects_of
 from boutline.inference.decode import blocks_of
@@ -94,10 +94,7 @@ def _spread(blocks: int, frames: float) -> list[int]:
     return [(2 * number + 1) * blocks // (2 * count) for number in range(count)]
 
 
-def _in_turn(pool: Sequence[Recording]) -> Iterator[Recording]:
+def _in_turn(pool: Sequence[Recording]) -> list[Recording]:
     """The groups take turns. Names fix the order, so new labels or footage change it little."""
-    turns, ranked = Counter[str](), []
-    for recording in sorted(pool, key=lambda recording: cache_key(recording.name)):
-        turns[recording.group] += 1
-        ranked.append((turns[recording.group], recording))
-    return (recording for _, recording in sorted(ranked, key=lambda pair: pair[0]))
+    shuffled = sorted(pool, key=lambda recording: cache_key(recording.name))
+    return in_turns(shuffled, lambda recording: recording.group)

@@ -1,6 +1,5 @@
 """Choosing the moments to look at, to see why a model is right or wrong."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from boutline.core.bouts import Bouts
 from boutline.core.scores import Scores
 from boutline.core.spans import Flags, Spans
 from boutline.core.tracks import Key
+from boutline.core.turns import in_turns
 
 HITS, FALSE_ALARMS, MISSES, PREDICTED = KINDS = ("hits", "false alarms", "misses", "predicted")
 
@@ -62,10 +62,6 @@ def _near(bouts: Spans, others: Spans, tolerance_s: float) -> Flags:
 
 def sample_diverse(moments: Sequence[Moment], max_count: int) -> list[Moment]:
     """Draw some at random, from as many recordings as there are, and order them by score."""
-    turns, drawn = Counter[str](), []
-    for index in np.random.default_rng(0).permutation(len(moments)).tolist():
-        moment = moments[index]
-        turns[moment.recording] += 1
-        drawn.append((turns[moment.recording], moment))
-    chosen = [moment for _, moment in sorted(drawn, key=lambda pair: pair[0])[:max_count]]
+    shuffled = (moments[index] for index in np.random.default_rng(0).permutation(len(moments)))
+    chosen = in_turns(shuffled, lambda moment: moment.recording)[:max_count]
     return sorted(chosen, key=lambda moment: -moment.score)

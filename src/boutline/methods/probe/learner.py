@@ -34,7 +34,7 @@ from boutline.training.cross_validation import (
 )
 from boutline.training.examples import Examples
 from boutline.training.fill_cache import encode_study
-from boutline.training.learner import Learner, Trained, TrainingContext
+from boutline.training.learner import Learner, Trained, TrainingContext, check_stride
 from boutline.training.loop import FOLDS, Checkpoint
 from boutline.training.unlabelled import fold_sample, sample_unlabelled
 
@@ -52,11 +52,8 @@ class ProbeLearner(Learner):
     recipe: ProbeRecipe
 
     def __init__(self, context: TrainingContext, recipe: ProbeRecipe) -> None:
-        self.context, self.weights, study = (
-            context,
-            find_weights(recipe.backbone.name),
-            context.study,
-        )
+        self.context, study = context, context.study
+        self.weights = find_weights(recipe.backbone.name)
         self._backbone = open_backbone(
             self.weights, recipe.backbone.skip_last_blocks, context.machine
         )
@@ -64,6 +61,7 @@ class ProbeLearner(Learner):
         self._stated, self.runs_on = recipe, self._backbone.runner.runs_on
         self._threads = min(context.machine.threads, MAX_THREADS)
         self._encoded: dict[ProbeRecipe, tuple[TokenExamples, TokenEncoder]] = {}
+        check_stride(context, self._resolve(study.labelled).frames.stride_s)
         self._all, self._encoder = self._encode(study.labelled)
         self.recipe, labelled = self._encoder.recipe, self._all.recordings[: len(study.labelled)]
         self.examples = Examples(labelled, study.ethogram, self.recipe.frames.stride_s)
@@ -150,14 +148,10 @@ class ProbeLearner(Learner):
     def _encode(self, labelled: Sequence[Labelled]) -> tuple[TokenExamples, TokenEncoder]:
         """Return all the examples, at the stride and context that some labels call for."""
         if (recipe := self._resolve(labelled)) not in self._encoded:
-            study, encoder = (
-                self.context.study,
-                encoder_for(self._backbone, recipe, reach_of(recipe)),
-            )
+            study = self.context.study
+            encoder = encoder_for(self._backbone, recipe, reach_of(recipe))
             unlabelled = sample_unlabelled(study, encoder, recipe.head.unlabelled_frames)
-            encoded, encoder = encode_study(
-                self.context, encoder, unlabelled, for_fold=bool(self._encoded)
-            )
+            encoded, encoder = encode_study(self.context, encoder, unlabelled)
             with one_core():
                 examples = TokenExamples(encoded, study.ethogram, encoder.recipe)
             self._encoded[recipe], self.frames_run = (examples, encoder), self._backbone.frames_run

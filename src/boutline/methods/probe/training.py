@@ -21,7 +21,7 @@ from boutline.methods.probe.head import (
     Head,
     TemporalNetwork,
 )
-from boutline.models.encoder import neighbors_within
+from boutline.models.encoder import neighbors_within, runs_from
 from boutline.models.heads import Classes
 
 PASSES = 2
@@ -224,9 +224,8 @@ def _stretches(
     unheld = np.arange(len(stretch)) + (first - counts.cumsum() + counts)[stretch]
     rows = unheld - (unheld - anchors[stretch]).clip(0, extra[stretch])
     held = (rows == anchors[stretch]) & (holds | (sizes == 1))[stretch]
-    run = np.cumsum(~spliced)[stretch]
-    ends = np.column_stack([run.searchsorted(run, "left"), run.searchsorted(run, "right") - 1])
-    return _Batch(rows, stretch, ends, held)
+    begins = (np.diff(stretch, prepend=-1) > 0) & ~spliced[stretch]
+    return _Batch(rows, stretch, runs_from(begins), held)
 
 
 def _augmented(
