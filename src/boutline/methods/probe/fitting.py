@@ -1,10 +1,9 @@
 """All that is learned from one set of labels: a head, how to weigh its inputs, and a bout rule."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,8 @@ from boutline.core.spans import Flags, Floats
 from boutline.methods.probe.examples import TokenExamples
 from boutline.methods.probe.head import DIRECTION, SCENE, Head
 from boutline.methods.probe.novelty import Novelty
-from boutline.methods.probe.training import Reading, start_head, train_network
+from boutline.methods.probe.self_training import self_train
+from boutline.methods.probe.training import Mapper, Reading, start_head, train_network
 from boutline.models.heads import Classes
 from boutline.training.cross_validation import inner_folds
 
@@ -32,21 +32,18 @@ GAINS = torch.tensor(
     ]
     + [[1, 1, 0, 1, 0, 0]]
 )
+# A short clip shows little of a movement, and that little differs between set-ups.
+FOR_VIDEO, FOR_CLIPS = 0, len(GAINS) - 1
 # To replace the default, gains must raise the mean average precision by this much, and by this
 # share of its distance from 0 or 1. Direction often belongs to the scene, so it must earn more.
 MIN_GAIN, MIN_RELATIVE_GAIN, DIRECTION_PENALTY = 0.01, 0.1, 0.05
-# Where single frames reach this average precision, or nothing could be tested, the attentive
-# classifier gets this share. It cannot have learned the lengths of the few bouts that were scored.
-PLAIN_TO_SEE, FRAME_SHARE = 0.98, 0.5
-# Each round of self-training adds this share of each predicted class, the surest first.
-SUREST = (0.4, 0.7)
+# The linear probe gets this share, unless that lowers the average precision by more than this much
+# of it. Unlike the networks, it cannot have learned the lengths of the few bouts that were scored.
+FRAME_SHARE, MAX_LOSS = 0.7, 0.005
 
 KNOWN_FRAMES = 500
 # The limit of novelty lies this far beyond nearly all the held-out clips.
 NEARLY_ALL, LEEWAY = 0.99, 1.1
-
-# Does some work on each of some jobs, in turn or side by side.
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -83,105 +80,103 @@ def fit(
 
     The gains and the bout rule are fitted on folds within `training`.
     """
-    ethogram, targets, recipe = examples.ethogram, examples.targets, examples.recipe
-    classes = Classes(ethogram, exhaustive=examples.exhaustive(training))
-    folds = inner_folds(examples, training)
+    classes = Classes(examples.ethogram, exhaustive=examples.exhaustive(training))
+    clips, folds = examples.sorted_whole(training), inner_folds(examples, training)
     folds = folds if len(folds) > 1 else []
     parts = [training, *(training & ~fold for fold in folds)]
     trained = iter(mapper(partial(train_single, examples, classes=classes), parts))
     head, reading = next(trained)
-    by_gains = torch.zeros(len(GAINS), len(examples), classes.count)
-    frame_logits = torch.zeros(len(examples), classes.count)
-    for fold, (inner, inner_reading) in zip(folds, trained, strict=True):
-        rows = torch.from_numpy(fold)
-        for logits, gains in zip(by_gains, GAINS, strict=True):
-            logits[rows] = inner.logits(
-                inner_reading.inputs, inner_reading.frame_logits, examples.runs, gains
-            )[rows]
-        frame_logits[rows] = inner_reading.frame_logits[rows]
-
+    by_gains, frame_logits = _out_of_fold(examples, folds, trained, classes)
     # A behavior that lies in one fold was never both trained on and held out.
-    marked = targets.numpy()[:, :-1] > 0
+    marked = examples.targets.numpy()[:, :-1] > 0
     tested = np.reshape([marked[fold].any(0) for fold in folds], (-1, marked.shape[1])).sum(0) > 1
-    choice, clips = 0, examples.sorted_whole(training)
-    if (tested == marked[training].any(0)).all() and tested.any():
-        options = [classes.probabilities(logits).numpy()[training] for logits in by_gains]
-        # A short clip shows little of a movement, and that little differs between set-ups.
-        choice = _best([s[:, tested] for s in options], marked[training][:, tested], -clips)
-    head.gains[:], rows = GAINS[choice], torch.from_numpy(training)
-    alone = _precisions(classes.probabilities(frame_logits).numpy()[training], marked[training])
-    # Sorted clips teach no lengths, and there the networks do better alone on a new set-up.
-    plain = (~tested | (alone >= PLAIN_TO_SEE)) & (not clips)
-    head.frame_shares[:-1] = torch.from_numpy(FRAME_SHARE * plain)
-    if states := ethogram.exclusive_columns:
-        head.frame_shares[-1] = head.frame_shares[states].mean()
-    logits = by_gains[choice].lerp(frame_logits, head.frame_shares)
-    head.estimate_line[:] = _fit_line(frame_logits[rows], logits[rows], targets[rows], classes)
-    single = classes.probabilities(head.logits(reading.inputs, reading.frame_logits, examples.runs))
+    logits = _weigh_inputs(head, examples, training, tested, by_gains, frame_logits)
 
-    distances = torch.zeros(len(examples))
+    def scores_of(reading: Reading) -> Tensor:
+        logits = head.logits(reading.inputs, reading.frame_logits, examples.runs)
+        return classes.probabilities(logits)
+
+    single, distances = scores_of(reading), torch.zeros(len(examples))
     if clips and classes.exhaustive and folds:
         head.novelty, distances = _fit_novelty(head, examples, folds, unlabelled)
         unlabelled = unlabelled & (distances < head.novelty.limit).numpy()
-
-    def networks(targets: Tensor, training: Flags, seeds: range) -> nn.ModuleList:
-        train = partial(train_network, head, reading, examples, targets, training, clips=clips)
-        return nn.ModuleList(mapper(train, seeds))
-
     # Self-training mends a change of appearance, so it has nothing to offer where that is ignored.
     if unlabelled.any() and head.gains[SCENE] == 1:
-        reading = replace(reading, inputs=reading.inputs * head.gains[head.kinds])
-        for share in SUREST:
-            guessed, sure = _pseudo_labels(head, reading, examples, unlabelled, share)
-            taught = torch.where(torch.from_numpy(sure)[:, None], guessed, targets)
-            count = recipe.head.networks if share == SUREST[-1] else 1
-            head.networks = networks(taught, training | sure, range(1, count + 1))
+        reading = self_train(head, reading, examples, training, unlabelled, mapper)
     else:
-        head.networks += networks(targets, training, range(1, recipe.head.networks))
+        train = partial(
+            train_network, head, reading, examples, examples.targets, training, clips=clips
+        )
+        head.networks += nn.ModuleList(mapper(train, range(1, examples.recipe.head.networks)))
 
-    out_of_fold = classes.probabilities(logits)
-    rule = _fit_rule(examples, training, out_of_fold, tested, classes)
-    scores = classes.probabilities(head.logits(reading.inputs, reading.frame_logits, examples.runs))
+    out_of_fold, scores = classes.probabilities(logits), scores_of(reading)
     if head.novelty:
         scores = head.novelty.apply_to(scores, distances, examples.runs)
+    rule = _fit_rule(examples, training, out_of_fold, tested, classes)
     return Fitted(head.eval(), rule, scores, single, out_of_fold, head.estimate_from(frame_logits))
 
 
-def _best(options: Sequence[Values], marked: Flags, default: int) -> int:
-    """Return the scores that rank the samples best, which are the `default` unless others gain."""
-    precisions = np.array([_precisions(scores, marked).mean() for scores in options])
+def _out_of_fold(
+    examples: TokenExamples,
+    folds: Sequence[Flags],
+    trained: Iterable[tuple[Head, Reading]],
+    classes: Classes,
+) -> tuple[Tensor, Tensor]:
+    """Return the held-out logits of the network with each of the `GAINS`, and of the probe."""
+    by_gains = torch.zeros(len(GAINS), len(examples), classes.count)
+    frame_logits = torch.zeros(len(examples), classes.count)
+    for fold, (head, reading) in zip(map(torch.from_numpy, folds), trained, strict=True):
+        for logits, gains in zip(by_gains, GAINS, strict=True):
+            all_logits = head.logits(reading.inputs, reading.frame_logits, examples.runs, gains)
+            logits[fold] = all_logits[fold]
+        frame_logits[fold] = reading.frame_logits[fold]
+    return by_gains, frame_logits
+
+
+def _weigh_inputs(
+    head: Head,
+    examples: TokenExamples,
+    training: Flags,
+    tested: Flags,
+    by_gains: Tensor,
+    frame_logits: Tensor,
+) -> Tensor:
+    """Set a head's gains, frame shares and estimate line. Return the held-out logits with those."""
+    rows, classes = torch.from_numpy(training), head.classes
+    marked = examples.targets.numpy()[training, :-1] > 0
+
+    def precisions(logits: Tensor) -> Floats:
+        scores = classes.probabilities(logits[rows]).numpy()
+        return _precisions(scores[:, tested], marked[:, tested])
+
+    choice = FOR_CLIPS if examples.sorted_whole(training) else FOR_VIDEO
+    if (tested == marked.any(0)).all() and tested.any():
+        choice = _best(np.array([precisions(logits).mean() for logits in by_gains]), choice)
+    head.gains[:], logits = GAINS[choice], by_gains[choice]
+
+    margins = np.zeros(len(tested))
+    margins[tested] = precisions(logits.lerp(frame_logits, FRAME_SHARE))
+    margins[tested] -= (1 - MAX_LOSS) * precisions(logits)
+    if states := examples.ethogram.exclusive_columns:
+        margins[states] = margins[states].mean()
+        head.frame_shares[-1] = FRAME_SHARE * (margins[states[0]] >= 0)
+    head.frame_shares[:-1] = torch.from_numpy(FRAME_SHARE * (margins >= 0))
+    logits, targets = logits.lerp(frame_logits, head.frame_shares), examples.targets[rows]
+    head.estimate_line[:] = _fit_line(frame_logits[rows], logits[rows], targets, classes)
+    return logits
+
+
+def _best(precisions: Floats, default: int) -> int:
+    """Choose among the `GAINS` by their mean average precision. Others must beat the `default`."""
     room = min(precisions[default], 1 - precisions[default])
     precisions[default] += max(MIN_GAIN, MIN_RELATIVE_GAIN * room)
-    precisions -= DIRECTION_PENALTY * GAINS[:, DIRECTION].numpy()
-    return int(precisions.argmax())
+    return int((precisions - DIRECTION_PENALTY * GAINS[:, DIRECTION].numpy()).argmax())
 
 
 def _precisions(scores: Values, marked: Flags) -> Floats:
     """Return the average precision of each column."""
     group, pairs = np.zeros(len(marked), np.int64), zip(scores.T, marked.T, strict=True)
     return np.array([average_precision(ranked_counts(*pair, group, 1)[0]) for pair in pairs])
-
-
-def _pseudo_labels(
-    head: Head, reading: Reading, examples: TokenExamples, unlabelled: Flags, share: float
-) -> tuple[Tensor, Flags]:
-    """Return the head's answers as targets, and the surest unlabelled samples of each answer."""
-    logits, competing = (
-        head.logits(reading.inputs, reading.frame_logits, examples.runs),
-        head.classes.softmax_columns,
-    )
-    guessed = (logits > 0).float()
-    if competing:
-        guessed[:, competing] = torch.eye(len(competing))[logits[:, competing].argmax(1)]
-    guessed[:, -1] = guessed[:, examples.ethogram.exclusive_columns].sum(1) == 0
-    rows = np.flatnonzero(unlabelled)
-    rows = rows[head.classes.losses(logits[rows], guessed[rows]).argsort(stable=True).numpy()]
-    _, answers = np.unique(guessed.numpy()[rows], axis=0, return_inverse=True)
-    sure = np.zeros(len(examples), bool)
-    for answer in np.unique(answers):
-        alike = rows[answers.ravel() == answer]
-        sure[alike[: int(share * len(alike))]] = True
-    return guessed, sure
 
 
 def _fit_novelty(
@@ -207,7 +202,7 @@ def _fit_novelty(
 
 
 def _fit_line(frame: Tensor, logits: Tensor, targets: Tensor, classes: Classes) -> Tensor:
-    """Return each class's slope and intercept, from the attentive classifier's logit."""
+    """Return each class's slope and intercept, from the linear probe's logit."""
     weights = classes.balance(targets)[:, None]
     frame_mean, mean = ((weights * series).sum(0) for series in (frame, logits))
     spread = (weights * (frame - frame_mean).square()).sum(0).clamp(min=1e-6)

@@ -64,10 +64,10 @@ class Head(nn.Module):
     """An attentive classifier reads each frame, and a few temporal networks read the sequence.
 
     A frame's vectors are its class token, its attentive reading, and those of any close view.
-    `gains` says how much of each kind of input the networks get, and `frame_shares` how much
-    the attentive classifier counts in each class. `estimate_line` has the slope and
-    intercept from the attentive classifier's logits to theirs, for the coarse pass. Only a head
-    that was trained on sorted clips alone has a `novelty`.
+    `gains` says how much of each kind of input the networks get, and `frame_shares` how much a
+    linear probe on those vectors counts in each class. `estimate_line` has the slope and intercept
+    from the probe's logits to the final ones, for the coarse pass. Only a head that was trained on
+    sorted clips alone has a `novelty`.
     """
 
     def __init__(self, width: int, classes: Classes, recipe: ProbeRecipe) -> None:
@@ -81,6 +81,7 @@ class Head(nn.Module):
             width, settings.attention_heads, classes.count, whole_block=settings.whole_block
         )
         of_frame = [SCENE, ATTENDED] + [CLOSE] * CLOSE_TOKENS * bool(recipe.frames.close_patches)
+        self.probe = nn.Linear(len(of_frame) * width, classes.count).requires_grad_(False)
         self.components = components = min(COMPONENTS, width)
         self.frame_inputs = len(of_frame) * components
         self.vector_inputs = self.frame_inputs + components
@@ -139,14 +140,14 @@ class Head(nn.Module):
     def logits(
         self, inputs: Tensor, frame_logits: Tensor, runs: Ints, gains: Tensor | None = None
     ) -> Tensor:
-        """Return the mean of the networks' logits, blended with the attentive classifier's."""
+        """Return the mean of the networks' logits, blended with the linear probe's."""
         weighed = inputs * (self.gains if gains is None else gains)[self.kinds]
         logits = torch.stack([network(weighed, runs) for network in self.networks]).mean(0)
         return self.classes.center_logits(logits).lerp(frame_logits, self.frame_shares) + self.bias
 
     def frame_logits(self, vectors: Tensor) -> Tensor:
-        """Return the attentive classifier's logits, which need no other frame."""
-        return self.classes.center_logits(self.attentive.classifier(vectors[:, ATTENDED]))
+        """Return the linear probe's logits, which need no other frame."""
+        return self.classes.center_logits(self.probe(vectors.flatten(1)))
 
     def score(self, tokens: Tensor, spans_s: Spans) -> Tensor:
         """Return the scores of some samples, which hold for those that have all their context."""
@@ -167,6 +168,6 @@ class Head(nn.Module):
         return self.estimate_from(self.frame_logits(self.frame_vectors(tokens)))
 
     def estimate_from(self, frame_logits: Tensor) -> Tensor:
-        """Do so from the attentive classifier's logits."""
+        """Do so from the linear probe's logits."""
         slope, intercept = self.estimate_line
         return self.classes.probabilities(frame_logits * slope + intercept)

@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from boutline.methods.probe.head import (
     Head,
     TemporalNetwork,
 )
+from boutline.methods.probe.linear_probe import fit_probe
 from boutline.models.encoder import neighbors_within, runs_from
 from boutline.models.heads import Classes
 
@@ -49,6 +51,8 @@ HELD = 0.4
 
 # Layers draw their first weights from a generator that all threads share.
 _BUILDING = threading.Lock()
+# Does some work on each of some jobs, in turn or side by side.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,7 @@ def start_head(examples: TokenExamples, training: Flags, classes: Classes) -> tu
         head = Head(examples.record_type["tokens"].shape[1], classes, recipe)
     head.bias[:] = NEVER_LOGIT * (examples.targets[torch.from_numpy(training)].sum(0) == 0)
     _train_attentive(head, examples, training, random)
+    fit_probe(head, examples, examples.targets, training)
     with torch.no_grad():
         _fit_scales(head, examples, training, random)
         whitened, frame_logits = [], []
