@@ -157,6 +157,9 @@ def _weigh_inputs(
     margins = np.zeros(len(tested))
     margins[tested] = precisions(logits.lerp(frame_logits, FRAME_SHARE))
     margins[tested] -= (1 - MAX_LOSS) * precisions(logits)
+    if head.gains[SCENE] < 1:
+        # The probe sees nothing but appearance, which has just proved to mislead.
+        margins[:] = -1
     if states := examples.ethogram.exclusive_columns:
         margins[states] = margins[states].mean()
         head.frame_shares[-1] = FRAME_SHARE * (margins[states[0]] >= 0)
