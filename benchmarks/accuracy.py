@@ -41,7 +41,9 @@ class Benchmark:
         """Return the folder of one evaluation, which is run unless it is there."""
         folder = self.out / f"{title}, seed {seed}"
         if not (folder / "metrics.json").exists():
-            (path := self.out / f"{folder.name}.toml").write_text(f"{recipe}\nhead.seed = {seed}\n")
+            # The learning curve takes time, and changes no figure.
+            text = f"{recipe}\nhead.seed = {seed}\nhead.learning_curve = false\n"
+            (path := self.out / f"{folder.name}.toml").write_text(text)
             inputs = study / "recordings.csv", labels or study / "labels.csv"
             command = "evaluate", *inputs, "--recipe", path, *options, "-o", folder, "-q"
             subprocess.run([sys.executable, "-m", "boutline", *map(str, command)], check=True)

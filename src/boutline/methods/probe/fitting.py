@@ -37,9 +37,9 @@ FOR_VIDEO, FOR_CLIPS = 0, len(GAINS) - 1
 # To replace the default, gains must raise the mean average precision by this much, and by this
 # share of its distance from 0 or 1. Direction often belongs to the scene, so it must earn more.
 MIN_GAIN, MIN_RELATIVE_GAIN, DIRECTION_PENALTY = 0.01, 0.1, 0.05
-# The linear probe gets this share, unless that lowers the average precision by more than this much
-# of it. Unlike the networks, it cannot have learned the lengths of the few bouts that were scored.
-FRAME_SHARE, MAX_LOSS = 0.7, 0.005
+# The linear probe gets this share if it keeps so much of the networks' average precision, alone and
+# with them. Unlike them, it cannot have learned the lengths of the few bouts that were scored.
+FRAME_SHARE, KEPT_ALONE, KEPT_TOGETHER = 0.7, 0.9, 0.98
 
 KNOWN_FRAMES = 500
 # The limit of novelty lies this far beyond nearly all the held-out clips.
@@ -154,16 +154,14 @@ def _weigh_inputs(
         choice = _best(np.array([precisions(logits).mean() for logits in by_gains]), choice)
     head.gains[:], logits = GAINS[choice], by_gains[choice]
 
-    margins = np.zeros(len(tested))
-    margins[tested] = precisions(logits.lerp(frame_logits, FRAME_SHARE))
-    margins[tested] -= (1 - MAX_LOSS) * precisions(logits)
-    if head.gains[SCENE] < 1:
-        # The probe sees nothing but appearance, which has just proved to mislead.
-        margins[:] = -1
+    # Exclusive states, and "none of them", share a softmax and so are decided together.
+    alone, together = precisions(frame_logits), precisions(logits.lerp(frame_logits, FRAME_SHARE))
+    margins = np.zeros((2, classes.count))
+    kept = np.stack([alone / KEPT_ALONE, together / KEPT_TOGETHER])
+    margins[:, np.flatnonzero(tested)] = kept - precisions(logits)
     if states := examples.ethogram.exclusive_columns:
-        margins[states] = margins[states].mean()
-        head.frame_shares[-1] = FRAME_SHARE * (margins[states[0]] >= 0)
-    head.frame_shares[:-1] = torch.from_numpy(FRAME_SHARE * (margins >= 0))
+        margins[:, [*states, -1]] = margins[:, states].mean(axis=1, keepdims=True)
+    head.frame_shares[:] = torch.from_numpy(FRAME_SHARE * (margins >= 0).all(axis=0))
     logits, targets = logits.lerp(frame_logits, head.frame_shares), examples.targets[rows]
     head.estimate_line[:] = _fit_line(frame_logits[rows], logits[rows], targets, classes)
     return logits
