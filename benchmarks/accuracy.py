@@ -78,6 +78,16 @@ class Benchmark:
     def sablefish(self):
         self.show("sablefish", self.data / "sablefish", COUNTS)
 
+    def points(self):
+        """The same startles as point events, each at its middle."""
+        study = self.data / "sablefish"
+        labels = pd.read_csv(study / "labels.csv")
+        events, times = labels["behavior"] != "observed", ["start_s", "end_s"]
+        labels[times] = labels[times].mask(events, labels[times].mean(axis=1), axis=0)
+        labels.to_csv(path := self.out / "points.csv", index=False)
+        folders = [self.evaluate("points", seed, study, labels=path) for seed in self.seeds]
+        show_overall("sablefish, as point events", folders, COUNTS)
+
     def turtles(self):
         """As many drawn videos as the TurtleCam study had real ones, each held out alone."""
         if not ((footage := self.out / "turtles") / "labels.csv").exists():
@@ -175,7 +185,7 @@ def show_figure(title, by_seed, remark=""):
 
 if __name__ == "__main__":
     usual = ["room", "cages", "rats", "sablefish", "turtles", "predictions", "shuffled"]
-    further = ["untaught", "ablations", "tracks", "motion"]
+    further = ["points", "untaught", "ablations", "tracks", "motion"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

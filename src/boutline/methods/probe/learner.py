@@ -17,7 +17,7 @@ from boutline.labelling.study import Labelled
 from boutline.methods.probe.encoder import TokenEncoder, encoder_for
 from boutline.methods.probe.examples import TokenExamples
 from boutline.methods.probe.fitting import fit, train_single
-from boutline.methods.probe.head import reach_of
+from boutline.methods.probe.head import Head, reach_of
 from boutline.methods.probe.recipe import ProbeRecipe
 from boutline.methods.probe.scorer import Probe
 from boutline.methods.probe.timescale import choose_clip_stride, choose_context, choose_stride
@@ -125,22 +125,14 @@ class ProbeLearner(Learner):
 
     def _test(self, examples: TokenExamples, held_out: Flags) -> dict[str, Tensor]:
         """Return a fold's rule, and its scores: in full, and then for the learning curve."""
-        training, frames = examples.watched & ~held_out, examples.recipe.head.unlabelled_frames
-        unlabelled = fold_sample(self.context.study, examples, held_out, frames)
+        training, settings = examples.watched & ~held_out, examples.recipe.head
+        unlabelled = fold_sample(self.context.study, examples, held_out, settings.unlabelled_frames)
         fitted = fit(examples, training, unlabelled)
-        scores, head, curve = [fitted.scores], fitted.head, examples.recipe.head.learning_curve
-        # The folds start from different quarters, so that the curve rests on all of them.
-        quarters = np.roll(
-            inner_folds(examples, training, QUARTERS, QUARTERS), held_out.argmax(), 0
-        )
-        for share in LABEL_SHARES[:-1] if curve else ():
-            fewer = np.logical_or.reduce(quarters[: round(share * QUARTERS)])
-            single, reading = train_single(examples, fewer, head.classes)
-            single.frame_shares[:] = head.frame_shares
-            logits = single.logits(reading.inputs, reading.frame_logits, examples.runs, head.gains)
-            scores.append(head.classes.probabilities(logits))
+        scores = [fitted.scores]
+        if settings.learning_curve:
+            scores += [*_with_fewer_labels(fitted.head, examples, held_out), fitted.single]
         return {
-            "scores": torch.stack(scores + [fitted.single] * curve)[:, torch.from_numpy(held_out)],
+            "scores": torch.stack(scores)[:, torch.from_numpy(held_out)],
             "rule": torch.tensor([*RULE.dump_json(fitted.rule)], dtype=torch.uint8),
             "saw": torch.tensor(bool((unlabelled & held_out).any())),
         }
@@ -188,3 +180,16 @@ class ProbeLearner(Learner):
         bouts = [(truth.observed, *map(truth.of, names)) for truth in examples.truth]
         labels = [[spans_s.tolist() for spans_s in recording] for recording in bouts]
         return cache_key(examples.recipe, examples.ethogram, footage, labels)
+
+
+def _with_fewer_labels(head: Head, examples: TokenExamples, held_out: Flags) -> Iterator[Tensor]:
+    """Yield the scores of heads that weigh their inputs as this one does, but learn from less."""
+    quarters = inner_folds(examples, examples.watched & ~held_out, QUARTERS, QUARTERS)
+    # The folds start from different quarters, so that the curve rests on all of them.
+    in_turn = np.roll(quarters, held_out.argmax(), 0)
+    for share in LABEL_SHARES[:-1]:
+        fewer = np.logical_or.reduce(in_turn[: round(share * QUARTERS)])
+        single, reading = train_single(examples, fewer, head.classes)
+        single.frame_shares[:] = head.frame_shares
+        logits = single.logits(reading.inputs, reading.frame_logits, examples.runs, head.gains)
+        yield head.classes.probabilities(logits)
