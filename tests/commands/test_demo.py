@@ -28,7 +28,7 @@ def model(tmp_path_factory):
     except boutline.InputError:
         pytest.skip("the default backbone cannot be downloaded")
     folder, rows = tmp_path_factory.mktemp("turtles"), []
-    for seed in range(3):
+    for seed in range(4):
         breaths = film(folder / f"{seed}.mp4", seed, HARD)
         rows += scenes.rows_of(seed, [("breath", *bout) for bout in breaths])
     labels = scenes.write_labels(folder / "labels.csv", rows)
@@ -39,7 +39,7 @@ def model(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("events", "least"),
-    [(("several breaths", "surfacing"), 2), (("low breath", "low nod"), 1)],
+    [(("several breaths", "surfacing") * 2, 4), (("low breath", "low nod") * 2, 2)],
     ids=["several breaths in one surfacing", "the camera stays under water"],
 )
 def test_each_breath_is_counted_once(model, tmp_path, events, least):
