@@ -3,7 +3,8 @@
     python benchmarks/accuracy.py DATA OUT [--only NAME ...] [--seeds 3]
 
 DATA holds `room`, `rats` and `sablefish`, each with recordings.csv and labels.csv, and
-`predictions`. docs/accuracy.md says where they come from. Run it again to go on after a stop.
+`predictions` and `wild`. docs/accuracy.md says where they come from. Run it again to go on after a
+stop.
 """
 
 import argparse
@@ -136,6 +137,14 @@ class Benchmark:
                 flush=True,
             )
 
+    def other_animals(self):
+        """Give the last of those models footage of other species. All of it is "none of these"."""
+        results = self.out / "other animals"
+        command = "predict", self.out / "model", self.data / "wild", "-o", results, "-q"
+        subprocess.run([sys.executable, "-m", "boutline", *map(str, command)], check=True)
+        shares = pd.read_csv(results / "summary.csv").groupby("recording")["time_fraction"].sum()
+        print(f"The share of each clip that is given a rat's behavior: {shares.round(2).tolist()}")
+
     def ablations(self):
         """What each part of the default recipe is worth."""
         for title, change in ABLATIONS.items():
@@ -185,7 +194,7 @@ def show_figure(title, by_seed, remark=""):
 
 if __name__ == "__main__":
     usual = ["room", "cages", "rats", "sablefish", "turtles", "predictions", "shuffled"]
-    further = ["points", "untaught", "ablations", "tracks", "motion"]
+    further = ["points", "untaught", "other_animals", "ablations", "tracks", "motion"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

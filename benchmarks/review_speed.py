@@ -20,12 +20,13 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from boutline.analysis.segmentation.segment import segment_bouts
-from boutline.analysis.summary import MODEL_ONLY, STATUS, as_records, summarize
+from boutline.analysis.summary import MODEL_ONLY, STATUS, summarize
 from boutline.commands._prediction import prediction_folder
 from boutline.core import spans
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.rule import BehaviorRule, BoutRule
 from boutline.core.scores import Scores
+from boutline.footage.timelines import as_records
 from boutline.formats.bout_table import bout_frame
 from boutline.formats.recordings_table import single_files
 from boutline.formats.sources import SOURCES_FILE, Sources, write_sources

@@ -235,3 +235,25 @@ def scored(monkeypatch):
 
     monkeypatch.setattr(ChunkScorer, "_read", noting)
     return taken
+
+
+@pytest.fixture
+def summary(tmp_path, monkeypatch):
+    """Summarize some rows of labels, in a folder of their own and without the figures.
+
+    An option whose text has several lines is written to a file.
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        "boutline.commands.summarize.as_files", lambda stem, _: [(f"{stem}.svg", b"")]
+    )
+
+    def call(*rows, header=scenes.HEADER, **options):
+        (tmp_path / "labels.csv").write_text("\n".join([header, *rows]))
+        for name, text in options.items():
+            if isinstance(text, str) and "\n" in text:
+                options[name] = tmp_path / f"{name}.csv"
+                options[name].write_text(text)
+        return boutline.summarize("labels.csv", "out", quiet=True, **options)
+
+    return call

@@ -49,7 +49,9 @@ def boris(folder, name="study.boris", **observations):
 
 def blank_video(path, length_s, rate=10, **tags):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w", format="mp4") as output:
+    # A vendor's tags are stored apart from the standard ones.
+    flags = {"movflags": "use_metadata_tags"} if any("." in tag for tag in tags) else {}
+    with av.open(str(path), "w", format="mp4", options=flags) as output:
         output.metadata.update(tags)
         stream = output.add_stream("mpeg4", rate=rate, width=64, height=48)
         picture = np.full((48, 64, 3), sum(path.name.encode()) % 256, np.uint8)

@@ -10,6 +10,8 @@ import pytest
 import boutline
 import stored_formats
 from boutline.formats.output_folder import RESULTS_FORMAT
+from boutline.formats.scored_labels import read_scored
+from boutline.formats.sources import Identity
 from boutline.methods.loading import read_card
 from boutline.models.card import MODEL_FORMAT
 from boutline.models.weights import ADAPTATION_FORMAT, find_weights
@@ -56,8 +58,12 @@ def test_results_and_their_review_give_the_tables_that_they_gave(study):
     boutline.review("results", update=True, quiet=True)
     for name in "reviewed.csv", "corrected.csv", "summary.csv", "audited.csv":
         then, now = (pd.read_csv(Path(folder, name)) for folder in ("expected", "results"))
-        pd.testing.assert_frame_equal(now[then.columns], then)
-    assert boutline.summarize("results", "pooled", quiet=True).audited is not None
+        # Version 1 left the times before the first bout and after the last out of this mean.
+        kept = then.columns.drop("mean_interval_s", errors="ignore")
+        pd.testing.assert_frame_equal(now[kept], then[kept])
+    summary = boutline.summarize("results", "pooled", quiet=True)
+    assert summary.audited is not None
+    assert 'recipe "small"' in summary.methods
 
 
 def test_a_new_model_replaces_all_of_an_old_one(study, done, recipe):
@@ -89,3 +95,10 @@ def test_a_newer_version_is_refused_and_left_alone(study, command, file, given):
     before = {path: path.read_bytes() for path in Path().rglob("*.*")}
     assert "newer boutline" in command(*given.split()).err
     assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize("study", range(2, RESULTS_FORMAT + 1), indirect=True)
+def test_the_labels_of_a_run_are_kept(study):
+    card, labels = read_scored(Path("results"), {"v1.mp4": [Identity("mark", "fingerprint")]})
+    assert card.recipe.name == "small"
+    assert labels["v1.mp4", ""].of("feed").tolist() == [[1.45, 3.45]]

@@ -12,13 +12,14 @@ from boutline.analysis.evaluation.grades import grade_behavior
 from boutline.analysis.evaluation.metrics import measure
 from boutline.analysis.segmentation.fit_rule import fit_rule
 from boutline.analysis.segmentation.segment import segment_bouts
-from boutline.analysis.summary import as_records, summarize
+from boutline.analysis.summary import summarize
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Behavior, Ethogram
 from boutline.core.recording import Recording
 from boutline.core.rule import BehaviorRule
 from boutline.core.scores import Scores
+from boutline.footage.timelines import as_records
 
 ONE = Ethogram((Behavior("a"),), exclusive=True)
 THREE = Ethogram(tuple(map(Behavior, "abc")), exclusive=True)
@@ -134,7 +135,7 @@ def test_summary_worked_by_hand():
     bouts = {("r", ""): Bouts(spans.as_spans([[10, 100], [200, 290]]), {"a": intervals})}
     table = summarize(as_records([Recording(name, (), "g") for name in "rs"], bouts), THREE)
     columns = ["observed_s", "bouts", "rate_per_hour", "mean_duration_s", "mean_interval_s"]
-    assert table.loc[0, columns].tolist() == [180, 3, 60, 10, 20]
+    assert table.loc[0, columns].tolist() == [180, 3, 40, 10, 75]
     assert table.loc[0, ["latency_s", "censored_bouts"]].tolist() == [10, 1]
     assert table.loc[0, "time_fraction"] == pytest.approx(1 / 6, abs=1e-6)
     assert table.loc[1, "bouts"] == 0

@@ -55,7 +55,7 @@ def test_run_does_the_rest_when_a_labelled_file_is_unreadable(command, done, rec
         assert (out / name).is_file()
         assert (out / "evaluation" / name).is_file()
     metrics = json.loads((out / "evaluation/metrics.json").read_text(encoding="utf-8"))
-    assert (metrics["format"], metrics["groups"], len(metrics["failures"])) == (1, 3, 1)
+    assert (metrics["format"], metrics["groups"], len(metrics["failures"])) == (2, 3, 1)
 
 
 def test_a_mistake_gets_a_sentence_on_standard_error(command, done, tmp_path):

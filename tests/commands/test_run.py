@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import boutline
+import reviews
 import scenes
 from boutline.models.backbone import Backbone
 from boutline.video.write import write_video
@@ -98,16 +99,49 @@ def test_unwatched_time_is_neither_trained_on_nor_evaluated(tmp_path, options):
     assert result.evaluation.summary.observed_s.tolist() == [4, 4, 4]
     assert result.evaluation.bouts.end_s.max() == 4
     assert_found(result.bouts, "v0.mp4", script(0))
+    rows = result.bouts.query("recording == 'v0.mp4'")
+    assert rows[["behavior", "source"]].values.tolist() == [
+        ["observed", "scored"], ["observed", "model"], ["feed", "scored"], ["feed", "model"],
+    ]  # fmt: skip
+    assert set(result.summary.review_status) == {"partly scored"}
+
+
+def test_the_labels_stand_until_the_video_or_the_model_is_another(done, tmp_path, options):
+    out, machine = reviews.copy_of(done, tmp_path), options["machine"]
+    footage, labelled = out.parent / "footage", [[1, 3], [9, 11]]
+    assert bouts_of(done.run.bouts, "v0.mp4", "feed").tolist() == labelled
+    scenes.film(footage / "v1.mp4", [("feed", 5, 7)], 12)
+    again = boutline.predict(out, footage, out, machine=machine)
+    assert bouts_of(again.bouts, "v0.mp4", "feed").tolist() == labelled
+    assert_found(again.bouts, "v1.mp4", [("feed", 5, 7)])
+    boutline.train(done.footage, done.labels, out / "model", **options)
+    retrained = boutline.predict(out, footage, out, machine=machine)
+    assert set(retrained.bouts.source) == {"model"}
+    assert "may be out of date" in retrained.notes[-1]
+
+
+def test_a_group_column_of_the_labels_is_held_out_whole(done, tmp_path, options):
+    rows = [
+        f"{row},{'a' if n < 2 else 'b'}"
+        for n in range(3)
+        for row in scenes.rows_of(f"v{n}", scenes.taking_turns(n))
+    ]
+    (labels := tmp_path / "l.csv").write_text("\n".join([f"{scenes.HEADER},Group", *rows]))
+    options["machine"] = done.machine
+    summary = boutline.evaluate(done.footage, labels, tmp_path / "out", **options).summary
+    assert summary.drop_duplicates("recording").group.tolist() == ["a", "a", "b"]
 
 
 def test_a_behavior_in_one_group_is_trained_but_called_untested(tmp_path, options):
     def script(number):
         return [("feed", 1, 4), *[("rest", 6, 9)] * (number == 0)]
 
-    result = boutline.run(*scenes.make_study(tmp_path, script), tmp_path / "out", **options)
+    footage, labels = scenes.make_study(tmp_path, script)
+    result = boutline.run(footage, labels, tmp_path / "out", **options)
     assert result.evaluation.verdicts["rest"].grade == "untested"
     assert not len(bouts_of(result.evaluation.bouts, "v0.mp4", "rest"))
-    assert_found(result.bouts, "v0.mp4", script(0))
+    found = boutline.predict(result.model, footage, tmp_path / "p", machine=options["machine"])
+    assert_found(found.bouts, "v0.mp4", script(0))
 
 
 def test_one_recording_is_enough_to_train(done, tmp_path, options):

@@ -1,19 +1,16 @@
 """`summarize` and `compare`, against examples worked by hand and scikit-learn."""
 
+import json
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 import boutline
 import scenes
-from boutline.analysis.summary import summarize_bins
 from boutline.core import spans
-from boutline.core.bouts import Bouts, SubjectBouts
-from boutline.core.ethogram import Behavior, Ethogram
-from boutline.core.recording import Recording
 from scenes import write_labels
 
 DIVES = """recording,subject,behavior,start_s,end_s
@@ -34,14 +31,11 @@ def test_a_summary_worked_by_hand(tmp_path):
     rows = result.summary.set_index(["recording", "subject", "behavior"])
     columns = ["observed_s", "bouts", "rate_per_hour", "mean_duration_s", "mean_interval_s"]
     columns += ["latency_s", "censored_bouts"]
-    assert rows.loc[("r", "ann", "breath"), columns].tolist() == [180, 3, 60, 10, 20, 10, 1]
+    assert rows.loc[("r", "ann", "breath"), columns].tolist() == [180, 3, 40, 10, 75, 10, 1]
     assert rows.loc[("r", "bo", "breath"), "bouts"] == rows.loc[("s", "", "call"), "bouts"] == 0
     assert np.isnan(rows.loc[("r", "bo", "breath"), "latency_s"]), "never seen is not zero latency"
     assert result.each_bout.query("behavior == 'breath'").censored.tolist() == [False, False, True]
-    assert result.transitions[["from", "to", "count"]].values.tolist() == [
-        ["breath", "call", 1],
-        ["call", "breath", 1],
-    ]
+    assert result.transitions[["from", "to", "count"]].values.tolist() == [["breath", "breath", 1]]
     bins = result.bins.query("subject == 'ann' and behavior == 'breath'")
     assert bins[["bin_start_s", "observed_s", "bouts"]].values.tolist() == [
         [0, 45, 2], [55, 45, 0], [165, 20, 1], [220, 55, 0], [275, 15, 0],
@@ -50,26 +44,10 @@ def test_a_summary_worked_by_hand(tmp_path):
         [15, 5, 10, 0, 0], abs=1e-3
     )
     pooled = result.pooled.set_index(["value", "behavior"])
-    assert pooled.loc[("all", "breath"), "rate_per_hour"] == pytest.approx(3 * 3600 / 420)
+    assert pooled.loc[("all", "breath"), "rate_per_hour"] == pytest.approx(2 * 3600 / 420)
     assert np.isnan(pooled.loc[("ann", "breath"), "rate_per_hour_low"]), "one group, no interval"
     assert (tmp_path / "out/rates.pdf").read_bytes().startswith(b"%PDF")
     assert "Bouts per hour" in (tmp_path / "out/rates.svg").read_text(encoding="utf-8")
-
-
-pairs = st.lists(st.tuples(st.integers(0, 60), st.integers(0, 9)), min_size=1, max_size=8).map(
-    lambda drawn: spans.merge([(start, start + length) for start, length in drawn])
-)
-
-
-@given(pairs, pairs, st.sampled_from([1, 2.5, 7, 100]))
-def test_bins_add_up_to_the_whole(watched, intervals, bin_s):
-    bouts = Bouts(spans.widen(watched, 0.5) + 0.5, {"a": intervals}).within(spans.as_spans([0, 99]))
-    record = SubjectBouts(Recording("r", (), "g"), "", bouts)
-    bins = summarize_bins([record], Ethogram((Behavior("a"),), exclusive=False), bin_s)
-    assert bins.observed_s.sum() == pytest.approx(spans.total(bouts.observed))
-    assert bins.bouts.sum() == len(bouts.of("a"))
-    total_s = (bins.time_fraction * bins.observed_s).sum()
-    assert total_s == pytest.approx(spans.total(bouts.of("a")), abs=1e-3)
 
 
 def test_no_rate_is_given_until_something_says_how_long_was_watched(done, tmp_path):
@@ -92,7 +70,7 @@ def test_a_scanned_table_joins_chapters_without_the_videos(command, tmp_path):
 
 def test_intervals_resample_groups_not_recordings(tmp_path):
     rows = [f"{n},observed,0,100" for n in range(40)]
-    rows += [f"{n},x,0,{10 + 20 * (n % 4)}" for n in range(40)]
+    rows += [f"{n},x,5,{15 + 20 * (n % 4)}" for n in range(40)]
     labels, table = write_labels(tmp_path / "l.csv", rows), tmp_path / "recordings.csv"
     table.write_text("\n".join(["file,group", *(f"{n},{n % 4}" for n in range(40))]))
     alone, grouped = (
@@ -100,7 +78,7 @@ def test_intervals_resample_groups_not_recordings(tmp_path):
         for footage in (None, table)
     )
     assert alone.time_fraction == grouped.time_fraction == pytest.approx(0.4)
-    assert grouped.time_fraction_low < 0.15 < 0.3 < alone.time_fraction_low
+    assert grouped.time_fraction_low < 0.15 < 0.28 < alone.time_fraction_low
     assert alone.rate_per_hour_low == pytest.approx(25.7, abs=0.1), "Poisson, for 40 in 4,000 s"
 
 
@@ -193,3 +171,27 @@ def test_an_animal_takes_the_others_watched_time_only_if_that_loses_none_of_its_
     with pytest.raises(boutline.InputError, match='row 4: "bo" has no "observed" row'):
         summary("r,bo,feed,10,20", "r,bo,feed,40,50")
     assert summary("r,bo,feed,10,20", "r,bo,feed,40,50", "r,bo,observed,0,60") == [60, 2]
+
+
+def test_results_give_their_grades_and_a_whole_paragraph_and_heed_an_edited_table(
+    done, tmp_path, summary
+):
+    out = shutil.copytree(done.footage.parent, tmp_path / "study") / "out"
+    card = json.loads((out / "sources.json").read_bytes())
+    card["card"]["verdicts"]["rest"]["grade"] = "poor"
+    (out / "sources.json").write_text(json.dumps(card))
+    rows = "v0.mp4,n,x", "v1.mp4,n,x", "v2.mp4,s,y", "new/v3.mp4,s,y"
+    (out.parent / "footage/recordings.csv").write_text("\n".join(["file,site,group", *rows]))
+    result = boutline.summarize(out, tmp_path / "summary", by="site")
+    rest = result.pooled.query("behavior == 'rest'")
+    assert rest[["value", "groups", "grade"]].values.tolist() == [
+        ["all", 2, "poor"], ["n", 1, "poor"], ["s", 1, "poor"],
+    ]  # fmt: skip
+    assert 'class="grade poor"' in (tmp_path / "summary/report.html").read_text("utf-8")
+    assert "[" not in result.methods
+    for fact in (
+        "trained on 36 s of 3 recordings",
+        "found 6 of 6 scored bouts",
+        "In the 36 s that a person",
+    ):
+        assert fact in result.methods

@@ -84,6 +84,26 @@ def test_bouts_carry_the_cameras_clock_and_pool_by_hour(tmp_path):
         boutline.summarize(path, tmp_path / "s", by="hour")
 
 
+def test_clips_that_were_played_in_sequence_keep_their_own_clocks(tmp_path):
+    for name, start in ("a", "06:00:00"), ("b", "06:00:10"), ("c", "18:00:00"):
+        blank_video(tmp_path / f"cards/{name}.mp4", 10, creation_time=f"2024-05-31T{start}Z")
+    rows = ["Observation id,Source,Media duration (s),Behavior,Start (s),Stop (s)"]
+    rows += [f"o,player #1:a.mp4;b.mp4;c.mp4,10;10;10,feed,{bout}" for bout in ("8,12", "18,23")]
+    path = saved(tmp_path, "\n".join(rows))
+    bouts = boutline.summarize(path, tmp_path / "s", footage=tmp_path / "cards").each_bout
+    assert bouts[["recording", "duration_s", "censored"]].values.tolist() == [
+        ["o from a", 4, False], ["o from a", 2, True], ["c.mp4", 3, True],
+    ]  # fmt: skip
+    assert bouts.clock_time.str[11:19].tolist() == ["06:00:08", "06:00:18", "18:00:00"]
+
+
+@pytest.mark.parametrize(("offset", "local"), [("+0200", "06-01 01:00"), ("-03:30", "05-31 19:30")])
+def test_a_phone_that_states_its_offset_gives_local_time(tmp_path, offset, local):
+    tags = {"creation_time": "2024-05-31T23:00:00Z", "com.samsung.android.utc_offset": offset}
+    blank_video(tmp_path / "a.mp4", 0.2, **tags)
+    assert boutline.scan(tmp_path).start_time[0] == f"2024-{local}:00"
+
+
 def test_scan_fills_in_starts_and_keeps_a_corrected_one(tmp_path):
     for name in "ab":
         blank_video(tmp_path / f"{name}.mp4", 0.2, creation_time="2024-05-31T08:00:00Z")

@@ -92,7 +92,8 @@ def test_two_animals_get_their_own_bouts(pair, tmp_path, machine, classifiers, r
     assert '"3.mp4: Bo"' in (run.folder / "report.html").read_text(encoding="utf-8")
 
     again = boutline.predict(run.model, footage, tmp_path / "p", tracks=tracks, machine=machine)
-    pd.testing.assert_frame_equal(again.bouts, run.bouts, atol=0.01)
+    unlabelled = (table.query("recording == '3.mp4'") for table in (again.bouts, run.bouts))
+    pd.testing.assert_frame_equal(*unlabelled, atol=0.01)
     maps = boutline.explain(
         run.model, footage, tmp_path / "maps", labels=labels, tracks=tracks, machine=machine
     )

@@ -64,7 +64,7 @@ def test_a_whole_network_is_trained_saved_and_applied(study, tmp_path, tuned, cl
     assert not (run.folder / "checkpoints").exists()
 
     again = boutline.predict(run.folder, study[0], tmp_path / "again", machine=tuned["machine"])
-    pd.testing.assert_frame_equal(again.bouts, run.bouts)
+    pd.testing.assert_frame_equal(*map(boutline.read_scores, (again.folder, run.folder)))
     loaded = transformers.AutoModelForImageClassification.from_pretrained(run.model)
     assert loaded.config.id2label == {0: "feed", 1: "(none)"}
 

@@ -103,7 +103,7 @@ def test_a_model_that_was_trained_on_such_a_copy_predicts_as_it_did(done, backbo
     again = boutline.predict(
         done.run.model, done.footage, tmp_path / "out", backbone=whole, machine=done.machine
     )
-    assert again.bouts.equals(done.run.bouts)
+    assert boutline.read_scores(again.folder).equals(boutline.read_scores(done.run.folder))
 
 
 def test_a_page_in_place_of_a_checkpoint_is_not_kept(tmp_path, monkeypatch):

@@ -100,7 +100,7 @@ def test_summaries_and_comparisons_show_names_as_text(page, tmp_path):
 
     page.goto((tmp_path / "summary/report.html").as_uri())
     assert name in page.locator(".pooled").first.inner_text()
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 9
     page.goto((tmp_path / "comparison/report.html").as_uri())
     assert name in page.inner_text("#agreement")
     assert (page.locator("canvas").count(), page.locator("img").count()) == (3, 0)

@@ -110,12 +110,18 @@ def test_an_audit_of_everything_gives_the_truth_whatever_happens_later(done, tmp
     summary = boutline.summarize(out, tmp_path / "summary", quiet=True)
     assert summary.audited.bouts.tolist() == [4, 8, 4]
     assert "prediction-powered" in summary.methods
-    assert "checked and corrected them in 48 s" in summary.methods
+    assert "checked and corrected the bouts in 48 s" in summary.methods
     with pytest.raises(InputError, match='no column "site"'):
         boutline.review(out, update=True, by="site")
     (table := out.parent / "footage/sites.csv").write_text(
         "file,site\nv0.mp4,a\nv1.mp4,a\nv2.mp4,b\nnew/v3.mp4,b"
     )
+    by_site = boutline.summarize(out, tmp_path / "summary", footage=table, by="site").audited
+    assert by_site.query("behavior == 'feed'")[["value", "bouts"]].values.tolist() == [
+        ["all", 8],
+        ["a", 4],
+        ["b", 4],
+    ]
     assert set(boutline.review(table, out, update=True, by="site").audited.value) == {
         "all",
         "a",

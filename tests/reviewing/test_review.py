@@ -136,7 +136,7 @@ def test_corrections_reach_the_tables_and_outlive_a_new_predict(done, tmp_path, 
         assert rows.total_s["feed"] == pytest.approx(1.9)
         assert rows.bouts["call"] == 2
         assert rows.review_status.tolist() == ["partly reviewed", "reviewed", "partly reviewed"]
-        assert set(summary.review_status[summary.recording != NEW]) == {"model only"}
+        assert set(summary.review_status[summary.recording != NEW]) == {"scored"}
     assert ">partly reviewed<" in (out / "report.html").read_text()
     pooled = boutline.summarize(out, tmp_path / "summary", quiet=True).summary
     assert pooled.bouts.tolist() == again.summary.bouts.tolist()
@@ -273,7 +273,7 @@ def test_footage_that_moved_is_named_and_can_be_given_again(done, tmp_path, mach
         assert "boutline review FOOTAGE -o OUT" in client.get("api/frames", params=query).text
     with serving(tmp_path / "elsewhere", machine, out) as client:
         assert len(client.ask("frames", **query)["frames"]) == TILE_S * scenes.RATE
-        assert client.ask("queue")["left"] > 10
+        assert client.ask("queue")["left"] == 4
 
 
 def test_a_review_adds_to_labels_and_overrules_them_only_where_it_watched(done, tmp_path):

@@ -215,6 +215,7 @@ def test_an_open_page_does_not_keep_the_video_that_was_predicted_before(
 ):
     out = copy_of(done, tmp_path)
     given = out / "model", out.parent / "footage/v0.mp4", out
+    (out / "scored.json").unlink()
     boutline.predict(*given, machine=machine, quiet=True)
     with serving(out, machine) as client:
         tab.open(client.address)

@@ -60,7 +60,7 @@ def sum_by_group(tallies: Sequence[Sums], group_of: Ints) -> dict[str, Floats]:
 def reported(number: ArrayLike) -> float | None:
     """Round a figure as it is stored, with None for one that is not defined."""
     value = float(np.asarray(number))
-    return None if np.isnan(value) else round(value, 4)
+    return None if np.isnan(value) else round(value, 4) + 0.0
 
 
 class Resampler:

@@ -1,168 +1,182 @@
-"""The biological numbers of each recording and subject."""
+"""The tables of each recording and subject."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, product
-from math import isfinite, nan
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from boutline.analysis.bootstrap import ratio
+from boutline.analysis.latency import SEEN, STATUSES, Latencies
+from boutline.analysis.sequences import EDGE_S, Sequences
+from boutline.analysis.tally import Tally
 from boutline.core import spans
-from boutline.core.bouts import Bouts, SubjectBouts
-from boutline.core.ethogram import Behavior, Ethogram
-from boutline.core.recording import Recording
-from boutline.core.spans import Flags, Floats, Ints
-from boutline.core.tracks import Key
+from boutline.core.bouts import SCORED, SubjectBouts
+from boutline.core.ethogram import Ethogram
+from boutline.core.spans import EPSILON_S, Flags, Floats, Ints, Spans
 
 # The column of a model's summary that says who has seen each row's bouts.
-STATUS, MODEL_ONLY, PARTLY_REVIEWED = "review_status", "model only", "partly reviewed"
-
-
-@dataclass(frozen=True)
-class BoutSequence:
-    """One behavior's bouts in order. `waits_s` is the time since the last one ended, if known."""
-
-    starts_s: Floats
-    lengths_s: Floats
-    stretch: Ints
-    waits_s: Floats
-    censored: Flags
-
-    @classmethod
-    def of(cls, bouts: Bouts, behavior: Behavior) -> "BoutSequence":
-        """A state that touches the edge of observed time is censored: it may have been longer."""
-        times = bouts.of(behavior.name)
-        stretch = spans.locate(bouts.observed, times[:, 0], closed=True)
-        # An unseen bout may lie in a gap, so no interval is measured across one.
-        follows = np.diff(stretch, prepend=-1) == 0
-        waits_s = np.where(follows, times[:, 0] - np.r_[0, times[:, 1]][:-1], nan)
-        at_edge = (abs(times - bouts.observed[stretch]) <= spans.EPSILON_S).any(axis=1)
-        censored = np.asarray(at_edge & (behavior.kind == "state"))
-        return cls(times[:, 0], times[:, 1] - times[:, 0], stretch, waits_s, censored)
-
-
-def as_records(recordings: Sequence[Recording], bouts: Mapping[Key, Bouts]) -> list[SubjectBouts]:
-    """Return a record for each subject. A recording without any was not observed at all."""
-    subjects: dict[str, dict[str, Bouts]] = defaultdict(dict)
-    for (name, subject), subject_bouts in bouts.items():
-        subjects[name][subject] = subject_bouts
-    unobserved = {"": Bouts(spans.as_spans(), {})}
-    return [
-        SubjectBouts(recording, subject, subject_bouts)
-        for name, recording in {recording.name: recording for recording in recordings}.items()
-        for subject, subject_bouts in subjects.get(name, unobserved).items()
-    ]
+STATUS, MODEL_ONLY = "review_status", "model only"
+PARTLY_REVIEWED, PARTLY_SCORED = "partly reviewed", "partly scored"
+COUNTS = "bouts", "censored_bouts", "onsets", "ends"
 
 
 def summarize(records: Sequence[SubjectBouts], ethogram: Ethogram) -> pd.DataFrame:
-    """Return a row for each record and behavior. What was not seen is empty, never zero."""
-    rows = [
-        _row(record, {"behavior": behavior.name, **_measures(record.bouts, behavior)})
-        for record in records
-        for behavior in ethogram.behaviors
-    ]
-    return pd.DataFrame(rows).round(6).astype({"bouts": "Int64", "censored_bouts": "Int64"})
+    """Return a row for each record and behavior."""
+    sequences = Sequences.of(records, ethogram)
+    return summary_table(Tally(sequences), Latencies.of(sequences))
 
 
-def _row(record: SubjectBouts, values: Mapping[str, object]) -> dict[str, object]:
-    recording = record.recording
-    row = {"recording": recording.name, "subject": record.subject, **values}
-    row["group"] = recording.group
-    return row | {
-        f"recording_{heading}" if heading.casefold() in row else heading: value
-        for heading, value in recording.columns.items()
+def scored_status(record: SubjectBouts, scored: Spans | None) -> str:
+    """Say how much of a record's time was `scored`, which is on its bout table's clock."""
+    if scored is None or not len(observed := record.bouts.observed + record.offset_s):
+        return MODEL_ONLY
+    if not len(spans.intersect(observed, scored)):
+        return MODEL_ONLY
+    return PARTLY_SCORED if spans.total(spans.subtract(observed, scored)) > EDGE_S else SCORED
+
+
+def summary_table(whole: Tally, latencies: Latencies) -> pd.DataFrame:
+    """What was not seen is empty, never zero."""
+    sums, is_state = whole.sums, np.where(whole.sequences.is_state, 1, np.nan)
+    if_seen, plain = _if_observed(whole), latencies.status == SEEN
+    columns = {
+        "observed_s": sums["observed_s"],
+        "bouts": if_seen * sums["bouts"],
+        **whole.figures(),
+        "latency_s": np.where(plain, latencies.time_s, np.nan),
+        "total_s": if_seen * is_state * sums["total_s"],
+        "censored_bouts": if_seen * sums["censored_bouts"],
+        "mean_uncensored_duration_s": is_state * ratio(sums["uncensored_s"], sums["uncensored"]),
+        "onsets": if_seen * sums["onsets"],
+        "ends": if_seen * sums["ends"],
+        "latency_at_least_s": np.where(plain, np.nan, latencies.time_s),
+        "latency_status": np.array(STATUSES)[latencies.status],
     }
+    return _long(whole, columns, whole.sequences.applies).astype(dict.fromkeys(COUNTS, "Int64"))
 
 
-def _mean(values: Floats) -> float:
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if len(defined) else nan
+def _if_observed(whole: Tally) -> Floats:
+    return np.where(whole.sums["observed_s"] == 0, np.nan, 1)
 
 
-def _measures(bouts: Bouts, behavior: Behavior) -> dict[str, float]:
-    sequence, observed_s = BoutSequence.of(bouts, behavior), spans.total(bouts.observed)
-    was_observed, is_state, count = observed_s > 0, behavior.kind == "state", len(sequence.starts_s)
-    observed_s = observed_s if isfinite(observed_s) else nan
-    total_s = sequence.lengths_s.sum() if was_observed and is_state else nan
-    uncensored_s = sequence.lengths_s[~sequence.censored]
-    return {
-        "observed_s": observed_s,
-        "bouts": count if was_observed else nan,
-        "rate_per_hour": 3600 * count / observed_s if was_observed else nan,
-        "time_fraction": total_s / observed_s if was_observed else nan,
-        "mean_duration_s": _mean(sequence.lengths_s) if is_state else nan,
-        "mean_interval_s": _mean(sequence.waits_s),
-        "latency_s": sequence.starts_s[0] - bouts.observed[0, 0] if count else nan,
-        "total_s": total_s,
-        "censored_bouts": sequence.censored.sum() if was_observed else nan,
-        "mean_uncensored_duration_s": _mean(uncensored_s) if is_state else nan,
-    }
+def _long(tally: Tally, columns: Mapping[str, ArrayLike], kept: Flags) -> pd.DataFrame:
+    """Lay out arrays of windows by behaviors, with a row for each cell that is `kept`."""
+    window, behavior = np.nonzero(kept)
+    record, sequences = tally.windows["record"].to_numpy()[window], tally.sequences
+    values = {name: np.broadcast_to(column, kept.shape)[kept] for name, column in columns.items()}
+    table = _named(sequences, record, behavior).assign(**values).round(6)
+    return _with_columns(table, sequences.records, record)
 
 
-def list_bouts(records: Sequence[SubjectBouts], ethogram: Ethogram) -> pd.DataFrame:
-    """Return a row for each bout, with its length, the interval before it, and its censoring."""
-    rows = []
-    for record in records:
-        for behavior in ethogram.behaviors:
-            sequence = BoutSequence.of(record.bouts, behavior)
-            key = record.recording.name, record.subject, behavior.name
-            columns = sequence.starts_s, sequence.lengths_s, sequence.waits_s, sequence.censored
-            rows += [(*key, *values) for values in zip(*columns, strict=True)]
-    names = ["start_s", "duration_s", "interval_before_s", "censored"]
-    return pd.DataFrame(rows, columns=["recording", "subject", "behavior", *names])
+def _named(sequences: Sequences, record: ArrayLike, behavior: ArrayLike | None) -> pd.DataFrame:
+    names = [(subject.recording.name, subject.subject) for subject in sequences.records]
+    table = pd.DataFrame(names, columns=["recording", "subject"]).take(np.asarray(record))
+    if behavior is not None:
+        table["behavior"] = pd.Index(sequences.ethogram.names).take(np.asarray(behavior))
+    return table.reset_index(drop=True)
 
 
-def count_transitions(records: Sequence[SubjectBouts], ethogram: Ethogram) -> pd.DataFrame:
-    """Count which behavior starts next after each, within unbroken observed time."""
-    rows = []
-    for record in records:
-        onsets: dict[tuple[int, float], list[str]] = {}
-        for behavior in ethogram.behaviors:
-            sequence = BoutSequence.of(record.bouts, behavior)
-            for moment in zip(sequence.stretch.tolist(), sequence.starts_s.tolist(), strict=True):
-                onsets.setdefault(moment, []).append(behavior.name)
-        # Behaviors that start together follow what came before, and not each other.
-        pairs = Counter(
-            (first, then)
-            for before, after in pairwise(sorted(onsets))
-            if before[0] == after[0]
-            for first, then in product(onsets[before], onsets[after])
-        )
-        key = record.recording.name, record.subject
-        rows += [(*key, *pair, count) for pair, count in pairs.items()]
-    return pd.DataFrame(rows, columns=["recording", "subject", "from", "to", "count"])
-
-
-def summarize_bins(
-    records: Sequence[SubjectBouts], ethogram: Ethogram, bin_s: float
+def _with_columns(
+    table: pd.DataFrame, records: Sequence[SubjectBouts], record: Ints
 ) -> pd.DataFrame:
-    """Summarize each bin of time. A bout counts where it starts, so bins add up to the whole."""
-    rows = []
-    for record in records:
-        observed = record.bouts.observed
-        edges_s = bin_s * np.arange(np.ceil(observed.max(initial=0) / bin_s - 1e-9) + 1)
-        observed_s = spans.seconds_in(observed, edges_s)
-        for behavior in ethogram.behaviors if len(observed_s) else ():
-            sequence, is_state = BoutSequence.of(record.bouts, behavior), behavior.kind == "state"
-            behavior_s = spans.seconds_in(record.bouts.of(behavior.name), edges_s)
-            # A point event at the very end of observed time belongs to the bin before it.
-            last_s = observed[sequence.stretch, 1] - spans.EPSILON_S
-            onsets_s = np.minimum(sequence.starts_s, last_s)
-            firsts = onsets_s.searchsorted(edges_s - spans.EPSILON_S / 2)
-            for number in np.flatnonzero(observed_s > spans.EPSILON_S):
-                in_bin = slice(firsts[number], firsts[number + 1])
-                values = {
-                    "behavior": behavior.name,
-                    "bin_start_s": edges_s[number],
-                    "bin_end_s": edges_s[number + 1],
-                    "observed_s": observed_s[number],
-                    "bouts": in_bin.stop - in_bin.start,
-                    "rate_per_hour": 3600 * (in_bin.stop - in_bin.start) / observed_s[number],
-                    "time_fraction": behavior_s[number] / observed_s[number] if is_state else nan,
-                    "mean_duration_s": _mean(sequence.lengths_s[in_bin]) if is_state else nan,
-                    "mean_interval_s": _mean(sequence.waits_s[in_bin]),
-                }
-                rows.append(_row(record, values))
-    return pd.DataFrame(rows).round(6)
+    """Add the group and the user's own columns."""
+    own = pd.DataFrame(
+        [subject.recording.columns for subject in records], index=range(len(records))
+    )
+    taken = {*table.columns, "group"}
+    own = own.rename(columns=lambda name: f"recording_{name}" if name.casefold() in taken else name)
+    own.insert(0, "group", [subject.recording.group for subject in records])
+    return pd.concat([table, own.take(record).reset_index(drop=True)], axis=1)
+
+
+def wide_table(whole: Tally, latencies: Latencies, stems: Iterable[str]) -> pd.DataFrame:
+    """Return a row for each animal and recording, with columns for each behavior.
+
+    `stems` are the behaviors' names as they may stand in a heading. An animal's row repeats the
+    events of its recording.
+    """
+    sequences, sums = whole.sequences, whole.sums
+    records, applies = sequences.records, sequences.applies
+    own = np.flatnonzero([record.animal for record in records])
+    of_recording = {r.recording.name: n for n, r in enumerate(records) if not r.animal}
+    beside = np.array(
+        [of_recording.get(records[n].recording.name, n) for n in own.tolist()], np.int64
+    )
+    plain = np.where(np.isnan(latencies.time_s), np.nan, latencies.status == SEEN)
+    measures = {name: _if_observed(whole) * sums[name] for name in ("bouts", "onsets", "total_s")}
+    measures |= {"latency_s": latencies.time_s, "latency_seen": plain}
+    columns: dict[str, object] = {"observed_s": sums["observed_s"][own, 0]}
+    used = set[str]()
+    for column, stem in enumerate(stems):
+        stem = next(new for n in count(1) if (new := f"{stem}_{n}" if n > 1 else stem) not in used)
+        used.add(stem)
+        rows = np.where(applies[own, column], own, beside)
+        for name, values in measures.items():
+            if name != "total_s" or sequences.is_state[column]:
+                cells = pd.Series(values[rows, column])
+                columns[f"{stem}_{name}"] = cells if name.endswith("_s") else cells.astype("Int64")
+    table = pd.concat([_named(sequences, own, None), pd.DataFrame(columns).round(6)], axis=1)
+    table = _with_columns(table, records, own)
+    return table[[*table.columns[:2], *table.columns[2 + len(columns) :], *columns]]
+
+
+def list_bouts(sequences: Sequences) -> pd.DataFrame:
+    """Return a row for each bout, with its length, the pause before it, and its censoring."""
+    bouts = sequences.bouts
+    table = _pieces(sequences, bouts).assign(resumed=bouts["resumed"])
+    table.insert(5, "interval_before_s", bouts["pause_s"])
+    modifiers = bouts["modifiers"].astype(str)
+    return table.assign(modifiers=modifiers) if (modifiers != "").any() else table
+
+
+def list_pauses(sequences: Sequences) -> pd.DataFrame:
+    """Return a row for each stretch of observed time without a behavior."""
+    pauses = sequences.pauses
+    kept = sequences.applies[pauses["record"], pauses["behavior"]] & (
+        pauses["end_s"] > pauses["start_s"]
+    )
+    return _pieces(sequences, pauses[kept].reset_index(drop=True))
+
+
+def _pieces(sequences: Sequences, pieces: pd.DataFrame) -> pd.DataFrame:
+    return _named(sequences, pieces["record"], pieces["behavior"]).assign(
+        start_s=pieces["start_s"],
+        duration_s=pieces["end_s"] - pieces["start_s"],
+        censored=~(pieces["start_seen"] & pieces["end_seen"]),
+        start_seen=pieces["start_seen"],
+        end_seen=pieces["end_seen"],
+    )
+
+
+def count_transitions(sequences: Sequences) -> pd.DataFrame:
+    """Count which state starts next after each state, and which point event after each.
+
+    Behaviors that start together follow what came before, and not each other.
+    """
+    onsets = sequences.bouts[["record", "stretch", "behavior", "start_s"]].drop_duplicates()
+    onsets["state"] = sequences.is_state[onsets["behavior"]]
+    onsets["moment"] = onsets.groupby(["stretch", "state", "start_s"]).ngroup()
+    following = onsets.assign(moment=onsets["moment"] - 1)
+    pairs = onsets.merge(following, on=["record", "stretch", "state", "moment"])
+    counts = pairs.groupby(["record", "behavior_x", "behavior_y"]).size().reset_index(name="count")
+    table = _named(sequences, counts["record"], counts["behavior_x"])
+    table["to"] = pd.Index(sequences.ethogram.names).take(counts["behavior_y"].to_numpy())
+    return table.rename(columns={"behavior": "from"}).assign(count=counts["count"])
+
+
+def summarize_bins(sequences: Sequences, bin_s: float) -> pd.DataFrame:
+    """Summarize each bin of time that has any observed time."""
+    ends_s = np.array([record.bouts.observed.max(initial=0) for record in sequences.records])
+    counts = np.ceil(ends_s / bin_s - 1e-9).astype(np.int64)
+    record, number = spans.pairs_between(np.zeros_like(counts), counts)
+    edges = {"start_s": bin_s * number, "end_s": bin_s * (number + 1)}
+    tally = Tally(sequences, pd.DataFrame({"record": record, **edges}))
+    columns = {f"bin_{name}": times_s[:, None] for name, times_s in edges.items()}
+    columns |= {name: tally.sums[name] for name in ("observed_s", "bouts")} | tally.figures()
+    columns["onsets"] = tally.sums["onsets"]
+    kept = sequences.applies[record] & (tally.sums["observed_s"] > EPSILON_S)
+    table = _long(tally, columns, kept).astype({"bouts": int, "onsets": int})
+    window, behavior = np.nonzero(kept)
+    return table.take(np.lexsort([behavior, record[window]])).reset_index(drop=True)

@@ -14,7 +14,7 @@ import typer
 
 import boutline
 from boutline.cli import options as o
-from boutline.cli.parsing import add_command, argument, option, pairs
+from boutline.cli.parsing import add_command, argument, option, pairs, seconds_by_name
 from boutline.core.messages import InputError, explained, printable
 from boutline.core.recipe import DEFAULT_ADAPTATION, DEFAULT_DETECTOR, DETECTION_STRIDE_S
 from boutline.core.stopping import STOPPED, interruptible
@@ -221,25 +221,19 @@ def bouts(**options: Any) -> Failures:
     return ()
 
 
-@command(
-    *(o.LABELS, o.out(), o.KNOWN_FOOTAGE),
-    option(
-        "by",
-        list[str],
-        "Also pool by a column, subject or hour. Can be repeated.",
-        metavar="COLUMN",
-    ),
-    option("bin_s", float, "Also summarize bins of time.", flags="--bin", metavar="SECONDS"),
-    o.ETHOGRAM,
-)
-def summarize(**options: Any) -> Failures:
+@command(o.LABELS, o.out(), *o.SUMMARIZING)
+def summarize(gap_s: Sequence[str] = (), least_s: Sequence[str] = (), **options: Any) -> Failures:
     """Counts, rates, durations and time budgets, from a person's or a model's bouts."""
+    options |= {
+        "gap_s": seconds_by_name(gap_s, "--gap"),
+        "least_s": seconds_by_name(least_s, "--least"),
+    }
     return boutline.summarize(**options).failures
 
 
 @command(
-    argument("truth", Path, "The labels taken as right."),
-    argument("other", Path, "A model's or a person's bouts."),
+    argument("truth", Path, "The labels taken as right, or one file with several scorers."),
+    argument("other", list[Path], "A model's or a person's bouts.", default=None),
     *(o.out(), o.KNOWN_FOOTAGE),
     option(
         "tolerance_s",
@@ -253,7 +247,7 @@ def summarize(**options: Any) -> Failures:
     o.ETHOGRAM,
 )
 def compare(**options: Any) -> Failures:
-    """Measure how far two sets of bouts agree, over the time that both observed."""
+    """Measure how far scorers agree, over the time that they all observed."""
     return boutline.compare(**options).failures
 
 

@@ -137,6 +137,47 @@ CONVERTING = (
         "all_watched", bool, "Videos that do not say what was watched were watched throughout."
     ),
 )
+_animals = partial(option, rich_help_panel="Animals")
+SUMMARIZING = (
+    KNOWN_FOOTAGE,
+    option(
+        "covariates", Path, "A spreadsheet with a row for each recording, and columns of yours."
+    ),
+    option(
+        "by",
+        list[str],
+        "Also pool and contrast by a column, subject or hour. Two are crossed.",
+        metavar="COLUMN",
+    ),
+    option(
+        "group_by", str, "The column, or subject, that says what is independent.", metavar="COLUMN"
+    ),
+    option("bin_s", float, "Also summarize bins of time.", flags="--bin", metavar="SECONDS"),
+    _animals("subjects", Path, "A table of the animals, and where each was present."),
+    _animals(
+        "subject",
+        list[str],
+        "Keep this animal, or those with COLUMN=VALUE. Can be repeated.",
+        metavar="NAME",
+    ),
+    _animals("equal_weight", bool, "Let each animal count the same, however long it was watched."),
+    _behavior("latency_from", str, "Count latencies from its first bout."),
+    _behaviors(
+        "gap_s",
+        list[str],
+        "Join bouts that are closer than this. For one behavior, feed=2.",
+        flags="--gap",
+        metavar="SECONDS",
+    ),
+    _behaviors(
+        "least_s",
+        list[str],
+        "Drop bouts that are shorter than this. For one behavior, feed=2.",
+        flags="--least",
+        metavar="SECONDS",
+    ),
+    _behaviors("ethogram", Path, "A TOML file that declares the behaviors."),
+)
 AUDIT = (
     _audit(
         "by",

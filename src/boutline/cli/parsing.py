@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperOption
 
 from boutline.core.machine import Machine
 from boutline.core.messages import InputError, format_names, pluralize
+from boutline.formats.times import parse_seconds
 
 MACHINE_FIELDS = [field.name for field in fields(Machine)]
 REMEDIES = {
@@ -45,10 +46,13 @@ class _RefusingRepeats(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def argument(name: str, kind: Any, text: str, metavar: str = "") -> Parameter:
+def argument(
+    name: str, kind: Any, text: str, metavar: str = "", default: object = Parameter.empty
+) -> Parameter:
     """Describe a positional argument, by the name of the Python parameter that it fills."""
+    kind = kind | None if default is None else kind
     described = Annotated[kind, typer.Argument(metavar=metavar or name.upper(), help=text)]
-    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=described)
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=described, default=default)
 
 
 def option(
@@ -97,5 +101,21 @@ def pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
             raise InputError(
                 f'{flag} gives "{name}" both "{by_name[name]}" and "{right.strip()}". Give only '
                 "the one that you mean."
+            )
+    return by_name
+
+
+def seconds_by_name(texts: Sequence[str], flag: str) -> dict[str, float]:
+    """Read the values of an option that are each a time, or a name and a time as in feed=2."""
+    by_name: dict[str, float] = {}
+    for text in texts:
+        name, _, time = text.rpartition("=")
+        try:
+            seconds = parse_seconds(time, ".")
+        except ValueError as error:
+            raise InputError(f'{flag} "{text}" {error}.') from error
+        if by_name.setdefault(name.strip(), seconds) != seconds:
+            raise InputError(
+                f"{flag} has two values for one behavior. Give only the one that you mean."
             )
     return by_name

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from boutline.analysis.segmentation.segment import segment_bouts
-from boutline.analysis.summary import MODEL_ONLY, STATUS, as_records, summarize
+from boutline.analysis.summary import STATUS, scored_status, summarize
 from boutline.core import spans
+from boutline.core.bouts import Bouts
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.machine import Machine
 from boutline.core.messages import InputError, format_duration, format_names, pluralize
@@ -21,14 +22,18 @@ from boutline.core.rule import describe_rule
 from boutline.core.scores import describe_coarse_pass
 from boutline.core.tracks import Key, display_name
 from boutline.footage.recordings import with_starts
+from boutline.footage.timelines import as_records, with_edges
 from boutline.footage.tracks import Tracks
 from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.content import MISSHAPEN
 from boutline.formats.output_folder import OutputFolder
+from boutline.formats.scored_labels import LABELS_FILE, read_scored, write_scored
 from boutline.formats.scores import SCORES_FILE, read_scores, read_stored_scores
 from boutline.formats.sources import (
     FINGERPRINTS_FILE,
     SOURCES_FILE,
+    CardExcerpt,
+    Identities,
     Sources,
     identify,
     read_sources,
@@ -85,30 +90,32 @@ class Prediction:
     notes: list[str]
 
 
-def prediction_folder(path: Path) -> OutputFolder:
+def prediction_folder(path: Path, *, of_a_run: bool = False) -> OutputFolder:
     """Check that predictions can be written there."""
     names = *RESULT_FILES, "scores.csv", SOURCES_FILE, FINGERPRINTS_FILE
-    return OutputFolder(path, "predictions", names)
+    return OutputFolder(path, "predictions", [*names, *[LABELS_FILE] * of_a_run])
 
 
 def predict_with(
     model: Model,
     sources: Sources,
     tracks: Tracks | None,
-    evaluation: Report | None,
+    labels: Mapping[Key, Bouts] | None,
     folder: OutputFolder,
     machine: Machine,
     diagnostics: Diagnostics,
     scores_table: bool,
     dense: bool,
 ) -> Prediction:
-    """Do the work of `predict`. An evaluation's report lends its labels to this one."""
+    """Do the work of `predict`. The `labels` of a `run` stand wherever they watched."""
     card, file_info = model.card, FileInfoCache(folder.path / CHUNK_FOLDER)
     recordings = sources.recordings
-    recordings = recordings if evaluation else with_starts(recordings, file_info.header)
-    labels = {subject.key: subject.truth for subject in evaluation.held_out} if evaluation else {}
+    if labels is None:
+        recordings = with_starts(recordings, file_info.header)
     scored = score_footage(recordings, tracks, model, file_info, machine, diagnostics, dense=dense)
     identities = {} if machine.shard else identify(recordings, file_info.fingerprint)
+    if not machine.shard:
+        recordings = [with_edges(part, diagnostics, file_info.header) for part in recordings]
     del file_info  # Of many files, it takes as much memory as their results.
     if machine.shard:
         diagnostics.info(shard_done(machine))
@@ -119,16 +126,30 @@ def predict_with(
     predicted = {
         key: segment_bouts(series, card.ethogram, card.rule) for key, series in scores.items()
     }
-    table = with_clock_times(bout_frame(predicted, scores, card.ethogram.names), recordings)
-    summary = summarize(as_records(recordings, predicted), card.ethogram)
-    summary[STATUS] = MODEL_ONLY
+    excerpt = CardExcerpt.model_validate(card.model_dump())
+    if labels is None:
+        labels = _earlier_labels(folder.path, excerpt, identities, diagnostics)
+    labels = {
+        key: labels[key].within(predicted[key].observed) for key in labels if key in predicted
+    }
+    standing = predicted | {key: predicted[key].overruled_by(labels[key]) for key in labels}
+    by_hand = {key: bouts.observed for key, bouts in labels.items()}
+    table = with_clock_times(bout_frame(standing, scores, card.ethogram.names, by_hand), recordings)
+    records = as_records(recordings, standing)
+    summary = summarize(records, card.ethogram)
+    statuses = [scored_status(record, by_hand.get(record.key)) for record in records]
+    summary[STATUS] = np.repeat(statuses, len(card.ethogram.names))
     _note_copies(scored, diagnostics)
     _note_dropped_results(folder.path, recordings, scored, diagnostics)
 
     observed_s = sum(spans.total(subject.observed) for subject in predicted.values())
-    count = sum(sum(map(len, subject.by_behavior.values())) for subject in predicted.values())
+    count = int(summary["bouts"].sum())
     subjects = pluralize(len(predicted), "track" if tracks else "recording")
     lead = f"{pluralize(count, 'bout')} predicted in {format_duration(observed_s)} of {subjects}."
+    if scored_s := sum(map(spans.total, by_hand.values())):
+        lead = lead.replace(" predicted", "", 1) + (
+            f" In the {format_duration(scored_s)} that you scored, they are your own."
+        )
     estimated = sum(np.sum(~series.exact) for series in scores.values())
     computed = 1 - estimated / max(sum(len(series.exact) for series in scores.values()), 1)
     groups = {recording.name: recording.group for recording in recordings}
@@ -155,10 +176,12 @@ def predict_with(
     reviewed = (folder.path / REVIEW_FOLDER).is_dir()
     with lock_of(folder.path) if reviewed else nullcontext(), folder.writing() as scratch:
         check_same_footage(folder.path, recordings, identities)
-        listed = sources.model_copy(update={"recordings": recordings})
+        listed = sources.model_copy(update={"recordings": recordings, "card": excerpt})
         write_sources(listed, scratch / SOURCES_FILE, folder.path)
         write_results(scratch, table, summary, report)
         write_fingerprints(identities, scratch / SCORES_FILE)
+        if LABELS_FILE in folder.names:
+            write_scored(labels, excerpt, identities, scratch)
         if scores_table:
             write_table(read_scores(scratch), scratch / "scores.csv")
     if has_review(folder.path):
@@ -168,6 +191,19 @@ def predict_with(
         diagnostics.info("The folder's review is kept, and laid over the new predictions.")
     diagnostics.info(f"{lead}\nReport: {folder.path / 'report.html'}")
     return Prediction(folder.path, table, summary, [*report.failures], [*report.notes])
+
+
+def _earlier_labels(
+    folder: Path, card: CardExcerpt, identities: Identities, diagnostics: Diagnostics
+) -> dict[Key, Bouts]:
+    """Return the labels of a folder's `run`, as far as its model and its videos are the same."""
+    trained, labels = read_scored(folder, identities)
+    if labels and trained != card:
+        diagnostics.note(
+            f"The model was trained again, so the labels that stood in {folder} may be out of "
+            "date, and its bouts replace them. Give `run` to have your labels stand."
+        )
+    return labels if trained == card else {}
 
 
 def _note_copies(scored: Mapping[Key, ScoredSubject], diagnostics: Diagnostics) -> None:

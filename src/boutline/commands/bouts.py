@@ -9,7 +9,7 @@ import pandas as pd
 
 from boutline.analysis.segmentation.fit_rule import fit_rule
 from boutline.analysis.segmentation.segment import segment_bouts
-from boutline.core.bouts import Label
+from boutline.core.bouts import MODEL, Label
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.files import Labels, Location, as_paths, back_up
@@ -178,4 +178,4 @@ def _with_kinds(ethogram: Ethogram, declared: Sequence[Behavior]) -> Ethogram:
 
 
 def _holds_predictions(path: Path) -> bool:
-    return all(row.cells["source"] == "model" for row in read_table(path, ["source"]).rows)
+    return all(row.cells["source"] == MODEL for row in read_table(path, ["source"]).rows)

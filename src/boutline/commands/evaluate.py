@@ -89,7 +89,7 @@ def evaluate(
             evaluation = evaluate_shard(learner, against)
             diagnostics.info(shard_done(machine))
             return evaluation
-        evaluation, _ = evaluate_learner(learner, folder, against)
+        evaluation = evaluate_learner(learner, folder, against)
         clear_checkpoints(folder.path, FOLDS)
     diagnostics.info(f"Report: {folder.path / 'report.html'}")
     return evaluation

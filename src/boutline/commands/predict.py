@@ -81,7 +81,7 @@ def predict(
             raise InputError(f"{out} holds a run of another model. Give another folder with -o.")
         launch_shards(call)
         named = {"model": model, "backbone": backbone, "recipe": recipe, "tracks": tracks}
-        paths = {name: str(path) for name, path in named.items() if path}
+        paths = {name: str(path) for name, path in (named | {"footage": footage}).items() if path}
         sources = Sources(recordings=recordings).model_copy(update=paths)
         return predict_with(
             loaded, sources, boxes, None, folder, call.machine, diagnostics, scores_table, dense

@@ -165,7 +165,7 @@ def open_session(source: Path, out: Path | None, diagnostics: Diagnostics) -> Re
                 f"{format_names(others, 3)}. Give what was predicted, or another folder with -o."
             )
         with replacing(sources_path) as scratch:
-            write_sources(Sources(recordings=recordings), scratch, out)
+            write_sources(Sources(recordings=recordings, footage=str(source)), scratch, out)
         write_fingerprints(hashes, sources_path)
     session = ReviewSession(out or source)
     undo_misplaced(session, diagnostics)

@@ -44,8 +44,9 @@ def run(
 
     This is the main job. It first measures accuracy on held-out groups, as `evaluate` does. It then
     trains a model on all the labels, as `train` does, and applies it to all the footage, as
-    `predict` does. Open report.html in `out` to see the results. If the work is stopped, call `run`
-    again in the same way, and it does only what is missing.
+    `predict` does. In the time that you scored, the results hold your bouts and not the model's.
+    Open report.html in `out` to see them. If the work is stopped, call `run` again in the same way,
+    and it does only what is missing.
 
     Args:
         footage: The path of a video, a folder of videos, or a recordings table.
@@ -86,7 +87,10 @@ def run(
     """
     settings, out = read_recipe(recipe, backbone, stride_s), Path(out)
     inputs = StudyInputs(footage, labels, ethogram, tracks, group_by)
-    machine, results = replace(machine or Machine(), shard=None), prediction_folder(out)
+    machine, results = (
+        replace(machine or Machine(), shard=None),
+        prediction_folder(out, of_a_run=True),
+    )
     evaluations, models = evaluation_folder(out / "evaluation"), model_folder(out / "model")
     for folder in results, evaluations:
         folder.check_not_inputs(inputs.files)
@@ -100,7 +104,8 @@ def run(
         )
         study = learner.context.study
         check_same_footage(out, study.recordings)
-        evaluation, report = evaluate_learner(learner, evaluations)
+        evaluation = evaluate_learner(learner, evaluations)
+        labelled = {subject.key: subject.bouts for subject in study.labelled}
         diagnostics.info(f"Evaluation: {evaluations.path / 'report.html'}")
         if read_manifest(out):
             diagnostics.info(f"The rest of {out} is from an earlier run until this one ends.")
@@ -112,9 +117,19 @@ def run(
             Call.of(predict, models.path, footage, out, tracks=tracks, dense=dense, **shared)
         )
         named = {"model": str(models.path), "tracks": str(tracks) if tracks else None}
-        sources = Sources(recordings=study.recordings).model_copy(update=named)
+        sources = Sources(recordings=study.recordings).model_copy(
+            update=named | {"footage": str(footage)}
+        )
         prediction = predict_with(
-            model, sources, study.tracks, report, results, machine, diagnostics, scores_table, dense
+            model,
+            sources,
+            study.tracks,
+            labelled,
+            results,
+            machine,
+            diagnostics,
+            scores_table,
+            dense,
         )
         clear_checkpoints(evaluations.path, FOLDS, MODEL)
     return Run(**vars(prediction), evaluation=evaluation, model=models.path)
@@ -126,9 +141,9 @@ class Run(Prediction):
 
     Attributes:
         folder: The folder that holds the files, including report.html.
-        bouts: A table with a row for each predicted bout, which gives its `recording`, `behavior`,
-            `start_s`, `end_s` and mean `score`. Rows with the behavior "observed" give the time
-            that boutline could read.
+        bouts: A table with a row for each bout, which gives its `recording`, `behavior`, `start_s`,
+            `end_s` and mean `score`. Its `source` is "scored" for your own bouts, and otherwise
+            "model". Rows with the behavior "observed" give the time that boutline could read.
         summary: A table with a row for each recording, subject and behavior, which gives the number
             of bouts, the rate and the time budget. It includes the corrections of any review.
         failures: A message for each input that could not be read. The rest was still processed.

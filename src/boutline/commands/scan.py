@@ -140,7 +140,7 @@ def _add_new_files(
                 "file": relative_name(chapter.path, home),
                 "recording": name,
                 "group": group,
-                **_without_clashes(recording.columns),
+                **_without_clashes(chapter.columns or recording.columns),
             }
 
 

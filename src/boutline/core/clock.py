@@ -1,13 +1,9 @@
 """When a recording began, by the clock on the wall. Time zones are left as they are written."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-
-from boutline.core import spans
-from boutline.core.spans import Spans
 
 HOUR_S = 3600
 # No recording lasts longer, and a clock that counts from 1970 is far past it.
@@ -22,6 +18,8 @@ WRITTEN = re.compile(
 )
 ONLY_A_DAY = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}|na|")
 ANY_DAY = date(2000, 1, 1)
+# A camera's stamp is rounded to a second or two, and a typed time often to a minute.
+STAMP_S, TYPED_S = 2.5, 60
 
 
 @dataclass(frozen=True)
@@ -31,20 +29,33 @@ class Start:
     moment: datetime
     dated: bool
 
+    def later(self, time_s: float) -> "Start":
+        """Return the start of what begins some seconds into the recording."""
+        return Start(self.moment + timedelta(seconds=round(time_s, 3)), self.dated)
+
     def after(self, time_s: float) -> str:
         """Return the clock time some seconds into the recording."""
-        text = (self.moment + timedelta(seconds=round(time_s, 3))).isoformat(" ", "milliseconds")
+        text = self.later(time_s).moment.isoformat(" ", "milliseconds")
         return text if self.dated else text.partition(" ")[2]
 
-    def hours(self, length_s: float) -> dict[int, Spans]:
-        """Return the spans of a recording that lie in each hour of the day."""
+    def leads_to(self, later: "Start", lengths_s: tuple[float, float]) -> bool:
+        """Whether the second of two files with these starts and lengths goes on from the first.
+
+        Cameras stamp a file with its start or its end, or give all chapters the first one's stamp.
+        """
+        apart_s = (later.moment - self.moment).total_seconds()
+        apart_s = apart_s if self.dated and later.dated else apart_s % (24 * HOUR_S)
+        rounding_s = STAMP_S if self.moment.second or later.moment.second else TYPED_S
+        return not apart_s or any(abs(apart_s - length_s) < rounding_s for length_s in lengths_s)
+
+    def hours(self, length_s: float) -> list[tuple[float, float, str]]:
+        """Return the start, the end and the name of each hour that a recording reaches into."""
         on_the_hour = self.moment.replace(minute=0, second=0, microsecond=0)
         past_s = (self.moment - on_the_hour).total_seconds()
-        by_hour = defaultdict(list)
-        for count in range(int((past_s + length_s) // HOUR_S) + 1):
-            first_s = count * HOUR_S - past_s
-            by_hour[(self.moment.hour + count) % 24].append((first_s, first_s + HOUR_S))
-        return {hour: spans.as_spans(pairs) for hour, pairs in by_hour.items()}
+        return [
+            (n * HOUR_S - past_s, (n + 1) * HOUR_S - past_s, f"{(self.moment.hour + n) % 24:02}")
+            for n in range(int((past_s + length_s) // HOUR_S) + 1)
+        ]
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:

@@ -12,8 +12,8 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.ethogram import OBSERVED, Behavior, Ethogram, behavior_key
 from boutline.core.messages import format_duration, format_names, raise_if_any
-from boutline.core.recording import name_key
-from boutline.core.spans import Spans
+from boutline.core.recording import Spellings, name_key
+from boutline.core.spans import Floats, Spans
 
 # People press one key a little before they release the other.
 SLOPPY_OVERLAP_S = 0.25
@@ -22,8 +22,9 @@ SLOPPY_SHARE = 0.1
 # People round the length of a video up to the next second.
 PAST_END_S = 1.0
 
-UNLABELLED_END_S = 600.0
-UNLABELLED_END_GAPS = 3.0
+# Time without labels is in doubt if it is this many times longer than any bout or pause among them,
+# and bouts at their rate would leave it empty with less than this chance.
+BEYOND_THE_RHYTHM, BY_CHANCE = 3.0, 0.01
 Unit = Literal["s", "ms", "min", "h", "frames", "mm:ss", "h:mm", "h:mm:ss"]
 Format = Literal["csv", "xlsx", "boris", "via", "frames", "tracks"]
 
@@ -94,6 +95,21 @@ def merge_rows(labels: Sequence[Label], behaviors: Sequence[Behavior]) -> dict[s
     return {name: spans.merge(pairs) for name, pairs in rows.items()}
 
 
+def by_modifiers(
+    labels: Sequence[Label], behaviors: Sequence[Behavior]
+) -> dict[str, dict[str, Spans]]:
+    """Return the spans for each modifier, of the behaviors that have any."""
+    modified = {label.behavior for label in labels if label.modifiers} - {OBSERVED}
+    rows, spelt = defaultdict(list), Spellings()
+    for label in labels if modified else ():
+        if label.behavior in modified:
+            rows[label.behavior, spelt(label.modifiers)].append(label)
+    apart: dict[str, dict[str, Spans]] = {name: {} for name in modified}
+    for (name, modifiers), alike in rows.items():
+        apart[name][modifiers] = merge_rows(alike, behaviors)[name]
+    return apart
+
+
 def subject_bouts(labels: Sequence[Label], behaviors: Sequence[Behavior], watched: Spans) -> Bouts:
     """Turn one subject's rows into bouts. Without `observed` rows, it takes the time `watched`."""
     by_behavior = merge_rows(labels, behaviors)
@@ -109,18 +125,40 @@ def gather(labels: Sequence[Label], behaviors: Sequence[Behavior], duration_s: f
     if OBSERVED in by_behavior:
         return Bouts(by_behavior.pop(OBSERVED), by_behavior)
 
-    labelled = spans.union(*by_behavior.values())
-    longest_gap_s = (labelled[1:, 0] - labelled[:-1, 1]).max(initial=0)
-    for side, empty_s in (("first", labelled[0, 0]), ("last", duration_s - labelled[-1, 1])):
-        if max(UNLABELLED_END_S, UNLABELLED_END_GAPS * longest_gap_s) < empty_s < np.inf:
-            end = f"{duration_s:.2f}" if duration_s < np.inf else "its end"
+    marks_s = marks_of(labels)
+    for side, empty_s in (("first", marks_s[0]), ("last", duration_s - marks_s[-1])):
+        if breaks_rhythm(labels, empty_s, np.diff(marks_s), duration_s):
             raise ValueError(
                 f"its {side} {format_duration(empty_s)} has no labels, so that part may not have "
-                f'been watched. Add a row with behavior "{OBSERVED}" and the start_s and end_s of '
-                f"what you scored: from 0 to {end} if you watched all of it, which "
-                f"{with_option('--all-watched')} also says"
+                f"been watched. {say_what_was_watched(duration_s)}"
             )
     return Bouts(spans.as_spans([0, duration_s]), by_behavior)
+
+
+def marks_of(labels: Sequence[Label]) -> Floats:
+    """Return the times at which any row starts or ends, in order."""
+    return np.unique([(label.start_s, label.end_s) for label in labels])
+
+
+def breaks_rhythm(
+    labels: Sequence[Label], empty_s: float, others_s: Floats, duration_s: float
+) -> bool:
+    """Whether some time without a mark is too long, beside the `others_s` between marks."""
+    if not BEYOND_THE_RHYTHM * others_s.max(initial=PAST_END_S) < empty_s < np.inf:
+        return False
+    onsets = len({label.start_s for label in labels})
+    if np.isinf(duration_s):
+        duration_s, onsets = max(label.end_s for label in labels), onsets - 1
+    return bool((1 - empty_s / duration_s) ** onsets < BY_CHANCE)
+
+
+def say_what_was_watched(duration_s: float) -> str:
+    """Word the remedy for labels that leave that in doubt."""
+    end = f"{duration_s:.2f}" if duration_s < np.inf else "its end"
+    return (
+        f'Add a row with behavior "{OBSERVED}" and the start_s and end_s of what you scored: from '
+        f"0 to {end} if you watched all of it, which {with_option('--all-watched')} also says"
+    )
 
 
 def find_overlap(bouts: Mapping[str, Bouts], states: Sequence[str]) -> str | None:

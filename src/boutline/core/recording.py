@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from pathlib import Path, PurePosixPath
 
 from boutline.core.clock import Start
@@ -39,13 +40,15 @@ class Chapter:
     """One file of a recording. `name` is the path as the user's table or folder gives it.
 
     `duration_s` is what `scan` measured, if the file was whole. `rate` is the frames a second of
-    a raw stream that does not say.
+    a raw stream that does not say. Only one of several chapters has its own `start` and `columns`.
     """
 
     name: str
     path: Path
     duration_s: float | None = None
     rate: float | None = None
+    start: Start | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,28 @@ class Recording:
         """One that a table names, when there is no footage to say more."""
         return cls(name, (Chapter(name, Path(name)),), name)
 
+    @property
+    def by_camera(self) -> bool:
+        """Whether its files are named as the chapters of one video are."""
+        return len({video_name(chapter.name) or chapter.name for chapter in self.chapters}) == 1
+
+    @property
+    def edges_s(self) -> list[float]:
+        """Where each chapter starts, and where the last ends. Empty if a length is unknown."""
+        lengths_s = [chapter.duration_s or 0 for chapter in self.chapters]
+        return [0, *accumulate(lengths_s)] if all(lengths_s) else []
+
+    @property
+    def interruptions(self) -> list[int]:
+        """The numbers of the chapters whose clock says that they do not follow the one before."""
+        joins = () if len(self.chapters) < 2 or self.by_camera else pairwise(self.chapters)
+        return [
+            number
+            for number, (first, then) in enumerate(joins, 1)
+            if first.start and then.start and first.duration_s and then.duration_s
+            if not first.start.leads_to(then.start, (first.duration_s, then.duration_s))
+        ]
+
 
 def names_a_video(name: str) -> bool:
     """Whether a name ends as a video file's does."""
@@ -74,6 +99,11 @@ def video_name(file: str) -> str | None:
     path = PurePosixPath(file)
     match = CHAPTER.fullmatch(path.name)
     return str(path.with_name(f"{(match[1] or 'GP').upper()}{match[3]}")) if match else None
+
+
+def name_from(recording: str, file: str) -> str:
+    """Name the part of a recording that begins with one of its files."""
+    return f"{recording} from {PurePosixPath(file).stem}"
 
 
 def is_later_chapter(file: str) -> bool:
@@ -98,7 +128,7 @@ def join_chapters(files: Sequence[Recording]) -> list[Recording]:
         for position, (number, file) in enumerate(sorted(numbered, key=lambda pair: pair[0])):
             runs[number - position].append(file)
         for position, run in enumerate(runs.values()):
-            whole = f"{name} from {PurePosixPath(run[0].name).stem}" if position else name
+            whole = name_from(name, run[0].name) if position else name
             chapters = tuple(file.chapters[0] for file in run)
             group = name if len(numbered) > 1 else run[0].group
             recordings.append(Recording(whole if len(run) > 1 else run[0].name, chapters, group))

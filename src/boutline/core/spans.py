@@ -78,11 +78,17 @@ def contains(spans: Spans, times_s: Floats) -> Flags:
     return locate(spans, times_s) >= 0
 
 
+def inside(bouts: Spans, spans: Spans) -> Flags:
+    """Say which bouts lie wholly in one span."""
+    first, last = (locate(spans, times_s + EPSILON_S / 2, closed=True) for times_s in bouts.T)
+    return np.asarray((first >= 0) & (first == last))
+
+
 def restrict(bouts: Spans, observed: Spans) -> Spans:
     """Cut bouts to the observed time, keeping the instants that fall in it."""
     instants = bouts[bouts[:, 0] == bouts[:, 1]]
-    inside = instants[locate(observed, instants[:, 0], closed=True) >= 0]
-    return union(intersect(bouts, observed), inside)
+    kept = instants[locate(observed, instants[:, 0], closed=True) >= 0]
+    return union(intersect(bouts, observed), kept)
 
 
 def widen(spans: Spans, each_side_s: float) -> Spans:

@@ -1,17 +1,38 @@
 """Deciding which recordings are held out together, and which are pooled together."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from boutline.analysis.pooling import HOUR
-from boutline.core import spans
+import pandas as pd
+
+from boutline.analysis.pooling import HOUR, Strata
+from boutline.analysis.tally import Tally
 from boutline.core.bouts import SubjectBouts
 from boutline.core.diagnostics import Diagnostics
-from boutline.core.messages import InputError, format_names, raise_if_any
-from boutline.core.recording import Recording, Spellings
+from boutline.core.messages import InputError, format_names, pluralize, raise_if_any
+from boutline.core.recording import Recording, Spellings, name_key, video_name
 from boutline.formats.table import column_key
+
+GROUP, SUBJECT = "group", "subject"
+
+
+def cell_of(recording: Recording, column: str) -> str:
+    """Return its value in one of the user's columns, however the heading is spelt."""
+    cells = (
+        cell
+        for heading, cell in recording.columns.items()
+        if column_key(heading) == column_key(column)
+    )
+    return next(cells, "")
+
+
+def has_groups(recordings: Iterable[Recording]) -> bool:
+    """Whether anything has said which recordings belong together."""
+    return any(
+        recording.group not in (recording.name, video_name(recording.chapters[0].name))
+        for recording in recordings
+    )
 
 
 def groups_by(column: str, recordings: Sequence[Recording]) -> list[str]:
@@ -22,13 +43,14 @@ def groups_by(column: str, recordings: Sequence[Recording]) -> list[str]:
         for recording in recordings
     ]
     key = column_key(column)
-    if not any(key in table for table in tables):
+    if key not in (known := {heading: None for table in tables for heading in table}):
         raise InputError(
-            f'There is no column "{column}" to group by; there is {format_names(tables[0], 12)}. '
-            "Add it to a recordings table (`boutline scan` writes one), and give that as FOOTAGE."
+            f'There is no column "{column}" to group by; there is {format_names(known, 12)}. Add '
+            "it to the labels, or to a recordings table (`boutline scan` writes one) that you "
+            "give as the footage."
         )
     blank = (table["recording"] for table in tables if not table.get(key))
-    remedy = "Fill it in, in the recordings table."
+    remedy = "Fill it in, in the table that has this column."
     raise_if_any([f'"{name}" is labelled but has no {column}. {remedy}' for name in blank])
     return list(map(Spellings(), (table[key] for table in tables)))
 
@@ -49,20 +71,61 @@ def join_copies(groups: Sequence[str], fingerprints: Sequence[Sequence[str]]) ->
     return [root(group) for group in groups]
 
 
-def strata_of(
-    records: Sequence[SubjectBouts], by: Sequence[str], diagnostics: Diagnostics
-) -> dict[tuple[str, str], list[SubjectBouts]]:
-    """Return all the records, and then those with each value of each column."""
-    strata = defaultdict(list, {("", "all"): list(records)})
-    recordings = [record.recording for record in records]
-    for column in {column_key(column): column for column in by}.values():
-        if is_hour(column, recordings):
-            strata |= _by_hour(records, diagnostics)
-            continue
-        values = values_by(column, recordings, [record.subject for record in records])
-        for value, record in zip(values, records, strict=True):
-            strata[column, value].append(record)
-    return strata
+def with_groups(
+    records: Sequence[SubjectBouts], column: str | None, diagnostics: Diagnostics, *, stated: bool
+) -> list[SubjectBouts]:
+    """Settle which records are independent of each other: by a column, or else by what is known.
+
+    A column "group" comes first, then the groups that the footage `stated`, and then the animals.
+    """
+    groups = [record.recording.group for record in records]
+    cells = [cell_of(record.recording, GROUP) for record in records]
+    if column and column_key(column) != GROUP:
+        cells = [value or "" for value in values_by(column, records, diagnostics)]
+    if any(cells):
+        if blank := [
+            r.name for r, cell in zip(records, cells, strict=True) if r.animal and not cell
+        ]:
+            diagnostics.note(
+                f"No group is given for {format_names(blank, 3)}, so each recording's own is used."
+            )
+        spelt = Spellings()
+        groups = [spelt(cell) if cell else group for cell, group in zip(cells, groups, strict=True)]
+    elif not stated:
+        groups = _by_shared_animals(records, groups, diagnostics)
+    regrouped = []
+    for record, group in zip(records, groups, strict=True):
+        columns = {
+            name: cell
+            for name, cell in record.recording.columns.items()
+            if column_key(name) != GROUP
+        }
+        regrouped.append(
+            replace(record, recording=replace(record.recording, group=group, columns=columns))
+        )
+    return regrouped
+
+
+def _by_shared_animals(
+    records: Sequence[SubjectBouts], groups: list[str], diagnostics: Diagnostics
+) -> list[str]:
+    """Names that tie all the recordings together are more likely roles, such as "mother"."""
+    joined = join_copies(groups, [[name_key(r.subject)] if r.subject else [] for r in records])
+    with_names = {group for group, record in zip(joined, records, strict=True) if record.subject}
+    if len(with_names) > 1:
+        if len(set(joined)) < len(set(groups)):
+            diagnostics.note(
+                "Recordings that share an animal are one group, which makes "
+                f"{pluralize(len(set(joined)), 'group')}. If one name stands for different "
+                "animals, give --group-by recording."
+            )
+        return joined
+    if len(set(joined)) < len(set(groups)):
+        diagnostics.note(
+            "The same subjects recur throughout, so their names are taken for roles, and each "
+            "recording for other animals. If each name is one individual, give --group-by subject."
+        )
+    return groups
 
 
 def is_hour(column: str, recordings: Iterable[Recording]) -> bool:
@@ -71,29 +134,75 @@ def is_hour(column: str, recordings: Iterable[Recording]) -> bool:
     return column_key(column) == HOUR and HOUR not in map(column_key, headings)
 
 
-def values_by(column: str, recordings: Sequence[Recording], subjects: Sequence[str]) -> list[str]:
-    """Return the value of any other --by column, for each pair of a recording and a subject."""
-    if column_key(column) == "subject" and any(subjects):
-        return list(map(Spellings(), subjects))
-    return groups_by(column, recordings)
+def values_by(
+    column: str, records: Sequence[SubjectBouts], diagnostics: Diagnostics
+) -> list[str | None]:
+    """Return each record's value in a column. Beside named animals, a nameless one may lack it."""
+    key, named = column_key(column), any(record.subject for record in records)
+    if key == SUBJECT and named:
+        values: list[str | None] = list(map(Spellings(), (record.subject for record in records)))
+    else:
+        always = key in ("file", "recording", GROUP) or not named
+        filled = [
+            n for n, r in enumerate(records) if always or r.subject or cell_of(r.recording, key)
+        ]
+        named_so = [
+            replace(r.recording, name=r.name) if r.subject and not always else r.recording
+            for r in map(records.__getitem__, filled)
+        ]
+        values = list(
+            map(
+                dict(zip(filled, groups_by(column, named_so), strict=True)).get, range(len(records))
+            )
+        )
+    if left := [r.name for r, value in zip(records, values, strict=True) if r.animal and not value]:
+        diagnostics.note(
+            f"The figures by {column} leave out {format_names(left, 3)}, where no animal is named."
+        )
+    return [value or None for value in values]
 
 
-def _by_hour(
-    records: Sequence[SubjectBouts], diagnostics: Diagnostics
-) -> dict[tuple[str, str], list[SubjectBouts]]:
-    strata = defaultdict(list)
-    for record in records:
-        observed, start = record.bouts.observed, record.recording.start
-        if not start or math.isinf(observed.max()):
+def strata_of(whole: Tally, by: Sequence[str], diagnostics: Diagnostics) -> list[Strata]:
+    """Return all the records, their strata by each column, and by the first two crossed."""
+    records = whole.sequences.records
+    columns = list({column_key(column): column for column in by}.values())
+    hourly = [column for column in columns if is_hour(column, (r.recording for r in records))]
+    watched = [number for number, record in enumerate(records) if len(record.bouts.observed)]
+    values: dict[str, dict[int, str | None]] = {
+        column: dict(
+            zip(watched, values_by(column, [records[n] for n in watched], diagnostics), strict=True)
+        )
+        for column in columns
+        if column not in hourly
+    }
+    hours = Tally(whole.sequences, _hours(records, diagnostics)) if hourly else whole
+    crossed = [*values, *hourly][:2]
+    strata = []
+    for chosen in [[], *([column] for column in columns), *[crossed] * (len(crossed) == 2)]:
+        tally = hours if hourly and hourly[0] in chosen else whole
+        numbers = tally.windows["record"].tolist()
+        cells = [
+            tally.windows[HOUR] if column in hourly else map(values[column].get, numbers)
+            for column in chosen
+        ]
+        rows = zip(*cells, strict=True) if cells else [()] * len(numbers)
+        names = tuple(HOUR if column in hourly else column for column in chosen)
+        strata.append(Strata(names, tally, [None if None in row else row for row in rows]))
+    return strata
+
+
+def _hours(records: Sequence[SubjectBouts], diagnostics: Diagnostics) -> pd.DataFrame:
+    windows = []
+    for number, record in enumerate(records):
+        start, end_s = record.recording.start, record.bouts.observed.max(initial=0)
+        if end_s and (not start or math.isinf(end_s)):
             raise InputError(
                 f'Nothing says when "{record.recording.name}" began and ended, so it has no hours. '
                 "Give --footage, with a start_time in its table where the files have none."
             )
-        for hour, window in start.hours(observed.max()).items():
-            if len(spans.intersect(observed, window)):
-                strata[HOUR, f"{hour:02}"].append(replace(record, window=window))
+        windows += [(number, *window) for window in start.hours(end_s)] if start and end_s else []
     diagnostics.note(
         "Hours are those of start_time, which comes from the camera's clock unless you gave it. "
         "Check that the clock was set, and to local time."
     )
-    return dict(sorted(strata.items()))
+    return pd.DataFrame(windows, columns=["record", "start_s", "end_s", HOUR])

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from boutline.core import spans
-from boutline.core.clock import parse_start
+from boutline.core.clock import Start, parse_start
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.messages import InputError, UnreadableVideoError, format_names, pluralize
 from boutline.core.recording import Chapter, Recording, join_chapters, names_a_video
 from boutline.core.spans import Floats, Spans
 from boutline.footage.folders import find_videos
-from boutline.formats.recordings_table import read_recordings_table, single_files
+from boutline.formats.recordings_table import in_sequence, read_recordings_table, single_files
 from boutline.formats.table import squashed
 from boutline.video.container import HeaderInfo, is_still, read_header
 from boutline.video.health import NO_FRAME, describe_loss
@@ -61,6 +61,44 @@ def find_recordings(
     return listed + join_chapters(others)
 
 
+def table_of(footage: Path) -> Path | None:
+    """Return the recordings table that a FOOTAGE argument is or holds, if it is there."""
+    table = footage / TABLE_NAME if footage.is_dir() else footage
+    return table if table.is_file() and not names_a_video(table.name) else None
+
+
+def described_as_in(
+    recordings: Sequence[Recording], listed: Sequence[Recording]
+) -> list[Recording]:
+    """Take groups, columns and clocks from a newer list, for the files that it has too."""
+    files, by_name = {}, {recording.name: recording for recording in listed}
+    for recording in listed:
+        for chapter in recording.chapters:
+            alone = recording
+            if chapter.columns:
+                alone = replace(recording, columns=chapter.columns, start=chapter.start)
+            files[chapter.name] = files[os.path.abspath(chapter.path)] = alone  # noqa: PTH100
+    described = []
+    for old in recordings:
+        chapters = old.chapters
+        found = [files.get(os.path.abspath(c.path)) or files.get(c.name) for c in chapters]  # noqa: PTH100
+        if not all(found) and (whole := by_name.get(old.name)):
+            found, chapters = [whole], chapters[:1]
+        if not all(found):
+            described.append(old)
+            continue
+        parts = [
+            replace(new, chapters=(chapter,), start=new.start or chapter.start)
+            for chapter, new in zip(chapters, filter(None, found), strict=True)
+        ]
+        new = in_sequence(old.name, parts, parts[0].group)
+        columns = {**old.columns, **new.columns}
+        group = old.group if new.group == parts[0].name else new.group
+        all_chapters = new.chapters if len(chapters) == len(old.chapters) else old.chapters
+        described.append(Recording(old.name, all_chapters, group, columns, new.start or old.start))
+    return described
+
+
 def recordings_in(paths: Sequence[Path], diagnostics: Diagnostics) -> list[Recording]:
     """Several folders may use the same names, so with several each name starts with its folder."""
     recordings: dict[str, Recording] = {}
@@ -75,12 +113,19 @@ def recordings_in(paths: Sequence[Path], diagnostics: Diagnostics) -> list[Recor
 def with_starts(
     recordings: Sequence[Recording], header: Callable[[Path], HeaderInfo] = read_header
 ) -> list[Recording]:
-    """Take each start from its first file, unless a table has a column for it."""
+    """Take each start from the files, unless a table has a column for it."""
+
+    def start_of(chapter: Chapter) -> Start | None:
+        return None if is_still(chapter.path) else parse_start(header(chapter.path).created)
+
     dated = []
     for recording in recordings:
-        path, headings = recording.chapters[0].path, map(squashed, recording.columns)
-        if not (recording.start or is_still(path) or "starttime" in headings):
-            recording = replace(recording, start=parse_start(header(path).created))
+        chapters = recording.chapters
+        if "starttime" not in map(squashed, recording.columns):
+            if not recording.by_camera:
+                chapters = tuple(replace(c, start=c.start or start_of(c)) for c in chapters)
+            start = recording.start or start_of(chapters[0])
+            recording = replace(recording, chapters=chapters, start=start)
         dated.append(recording)
     return dated
 

@@ -23,7 +23,7 @@ from boutline.formats.content import MISSHAPEN
 from boutline.formats.output_file import check_not_inputs, check_writable, locked
 from boutline.formats.table import write_table
 
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
 MANIFEST = "boutline.json"
 WRITING = ".boutline-writing"
 LOCK = ".in-use"

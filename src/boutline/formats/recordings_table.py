@@ -2,19 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from boutline.core.clock import day_comes_first, parse_start
+from boutline.core.clock import Start, day_comes_first, parse_start
 from boutline.core.messages import InputError, as_text, raise_if_any
 from boutline.core.recording import Chapter, Recording, Spellings
-from boutline.formats.table import Row, Table, read_table
+from boutline.formats.table import Row, Table, column_key, read_table, squashed
+from boutline.formats.times import decimal_mark, parse_seconds
 
 STRUCTURE = ("file", "recording", "group")
 ALIASES = {"file": "filename filepath path video videofile", "start_time": "", "frame_rate": "fps"}
 MEASURED = ("duration_s", "frames", "width", "height", "status", "problem")
+USABLE = "usable_s"
+SUMMED = "duration_s", USABLE
 
 
 def read_listing(path: Path) -> Table:
@@ -45,9 +49,8 @@ def read_recordings_table(path: Path) -> list[Recording]:
     # "Site A" and "site a" must be one group, or each would be in the other's training data.
     spelt_group = Spellings()
     grouped = bool(table.values("group"))
-    day_first = day_comes_first(row.cells.get("start_time", "") for row in table.rows)
-    user_columns = user_columns_of(table)
-    scanned, recordings = "status" not in user_columns, []
+    starts, user_columns = read_times(table), user_columns_of(table)
+    scanned, recordings = "status" in table.headings and "status" not in user_columns, []
     for name, rows in rows_of.items():
         groups = {spelt_group(group) for row in rows if (group := row.cells.get("group"))}
         if len(groups) > 1:
@@ -60,29 +63,80 @@ def read_recordings_table(path: Path) -> list[Recording]:
                 f"{table.place(rows[0])}: group is empty, but other rows have one. Fill it in: "
                 "repeat a group's name, or use a new name if the recording stands alone."
             )
-        chapters = tuple(_chapter(row, path.parent, scanned=scanned) for row in rows)
-        columns = {
-            heading: next((row.cells[key] for row in rows if row.cells[key]), "")
-            for key, heading in user_columns.items()
-        }
-        try:
-            start = parse_start(rows[0].cells.get("start_time", ""), day_first)
-        except ValueError:
-            errors.append(
-                f'{table.place(rows[0])}: start_time "{rows[0].cells["start_time"]}" is no time of '
-                "day. Write it as 2024-05-31 14:30:00, or rename the column."
-            )
-        else:
-            recordings.append(Recording(name, chapters, min(groups, default=name), columns, start))
+        files = []
+        for row in rows:
+            chapter = _chapter(row, path.parent, scanned=scanned)
+            columns = {heading: row.cells[key] for key, heading in user_columns.items()}
+            files.append(Recording(name, (chapter,), name, columns, starts[row.number]))
+        recordings.append(in_sequence(name, files, min(groups, default=name)))
     raise_if_any(errors)
     return recordings
 
 
+def read_times(table: Table) -> dict[int, Start | None]:
+    """Return each row's start, by its number, and rewrite its lengths of time as plain seconds."""
+    day_first = day_comes_first(row.cells.get("start_time", "") for row in table.rows)
+    marks = {key: decimal_mark(table.values(key), table.delimiter) for key in SUMMED}
+    starts, errors = {}, []
+    for row in table.rows:
+        try:
+            starts[row.number] = parse_start(row.cells.get("start_time", ""), day_first)
+        except ValueError:
+            errors.append(
+                f'{table.place(row)}: start_time "{row.cells["start_time"]}" is no time of day. '
+                "Write it as 2024-05-31 14:30:00, or rename the column."
+            )
+        for key in filter(row.cells.get, SUMMED):
+            try:
+                row.cells[key] = _plain(parse_seconds(row.cells[key], marks[key]))
+            except ValueError as error:
+                if key == USABLE and row.cells[key] != "NA":
+                    errors.append(f'{table.place(row)}: {key} "{row.cells[key]}" {error}.')
+    raise_if_any(errors)
+    return starts
+
+
+def _plain(seconds: float) -> str:
+    return f"{seconds:.6f}".rstrip("0").rstrip(".")
+
+
+def seconds_in(cell: str) -> float | None:
+    """Return a length of time that `read_times` could read."""
+    return float(cell) if re.fullmatch(r"\d+(\.\d+)?", cell) else None
+
+
+def in_sequence(name: str, files: Sequence[Recording], group: str) -> Recording:
+    """Make one recording of several. Each chapter keeps its own start and columns."""
+    if len(files) == 1:
+        return replace(files[0], name=name, group=group)
+    chapters: list[Chapter] = []
+    for file in files:
+        alone = replace(file.chapters[0], start=file.start, columns=file.columns)
+        chapters += file.chapters if len(file.chapters) > 1 else [alone]
+    columns = combined([chapter.columns for chapter in chapters])
+    return Recording(name, tuple(chapters), group, columns, files[0].start)
+
+
+def combined(rows: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Return the columns of some files together. Lengths add up, and other values are listed."""
+    columns = {}
+    for heading in dict.fromkeys(heading for row in rows for heading in row):
+        cells = [row.get(heading, "") for row in rows]
+        if squashed(heading) == "starttime":
+            columns[heading] = cells[0]
+        elif column_key(heading) in SUMMED and any(map(seconds_in, cells)):
+            columns[heading] = _plain(sum(seconds_in(cell) or 0 for cell in cells))
+        else:
+            columns[heading] = "; ".join(dict.fromkeys(map(Spellings(), filter(None, cells))))
+    return columns
+
+
 def _chapter(row: Row, folder: Path, *, scanned: bool) -> Chapter:
-    file, measured = row.cells["file"], row.cells.get("duration_s", "")
-    whole = scanned and row.cells.get("status") == "ok" and re.fullmatch(r"\d+(\.\d+)?", measured)
-    rate = rate_in(row.cells.get("frame_rate", ""))
-    return Chapter(file, located(file, folder), float(measured) if whole else None, rate)
+    """A length that was typed is rounded, so it counts only if the file is not there to measure."""
+    file, rate = row.cells["file"], rate_in(row.cells.get("frame_rate", ""))
+    path, length_s = located(file, folder), seconds_in(row.cells.get("duration_s", ""))
+    trusted = row.cells.get("status") == "ok" if scanned else length_s and not os.path.exists(path)  # noqa: PTH110
+    return Chapter(file, path, length_s if trusted else None, rate)
 
 
 def rate_in(cell: str) -> float | None:
@@ -122,7 +176,7 @@ def recordings_frame(recordings: Iterable[Recording], folder: Path) -> pd.DataFr
     """Lay out a table that is to be kept in `folder`."""
     return pd.DataFrame(
         {"file": relative_name(chapter.path, folder), "recording": recording.name}
-        | {"group": recording.group, **recording.columns}
+        | {"group": recording.group, **(chapter.columns or recording.columns)}
         for recording in recordings
         for chapter in recording.chapters
     )

@@ -1,12 +1,13 @@
 """Which footage and model some results are of, for a review.
 
 sources.json says where they are. fingerprints.json tells the videos apart, since cameras reuse
-names. It is a file of its own because boutline 0.1 refuses a sources.json with anything more in it.
+names.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PurePath, PureWindowsPath
@@ -24,8 +25,27 @@ FINGERPRINTS_FILE = "fingerprints.json"
 MARK_BYTES = 2**16
 
 
+class Named(BaseModel):
+    """A recipe or a backbone. One that came from the hub has a revision."""
+
+    name: str
+    revision: str | None = None
+
+
+class CardExcerpt(BaseModel):
+    """What a summary needs of a model's card, which it can be read from."""
+
+    recipe: Named
+    backbone: Named
+    made: dict[str, str]
+    verdicts: dict[str, dict[str, str]]
+
+
 class Sources(BaseModel):
-    """`model`, `backbone` and `recipe` are paths if they were found on disk, or else names."""
+    """`model`, `backbone` and `recipe` are paths if they were found on disk, or else names.
+
+    `footage` is the folder or the table that was given.
+    """
 
     # Results of boutline 0.1 also list "unfamiliar" recordings, which nothing reads.
     model_config = ConfigDict(extra="ignore", frozen=True)
@@ -35,6 +55,17 @@ class Sources(BaseModel):
     model: str | None = None
     backbone: str | None = None
     recipe: str | None = None
+    footage: str | None = None
+    card: CardExcerpt | None = None
+
+    def excerpt(self) -> CardExcerpt | None:
+        """Results of format 1 store none, but their model may still be where it was."""
+        if self.card or not self.model:
+            return self.card
+        for path in Path(self.model, "model.json"), Path(self.model, "model/model.json"):
+            with suppress(OSError, ValidationError):
+                return CardExcerpt.model_validate_json(path.read_bytes())
+        return None
 
 
 def write_sources(sources: Sources, path: Path, home: Path) -> None:
@@ -74,7 +105,7 @@ def _moved(sources: Sources, name: Callable[[str], str], file: Callable[[Path], 
     for recording in sources.recordings:
         chapters = (replace(chapter, path=file(chapter.path)) for chapter in recording.chapters)
         recordings.append(replace(recording, chapters=tuple(chapters)))
-    fields = ("tracks", "model", "backbone", "recipe")
+    fields = ("tracks", "model", "backbone", "recipe", "footage")
     named = {field: name(stated) for field in fields if (stated := getattr(sources, field))}
     return sources.model_copy(update=named | {"recordings": recordings})
 

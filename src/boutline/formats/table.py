@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -122,6 +123,7 @@ def lines_of(text: str, delimiter: str, name: str, *, strict: bool) -> Iterator[
             ) from error
 
 
+@lru_cache(2**12)
 def column_key(heading: str) -> str:
     """Return the key of a heading: "Start (s)" and "START_S" are both start_s."""
     return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_").replace("behaviour", "behavior")

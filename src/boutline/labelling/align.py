@@ -12,7 +12,14 @@ from boutline.core import spans
 from boutline.core.bouts import Bouts, Label
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.ethogram import MAX_BEHAVIORS, OBSERVED, Behavior, Ethogram, behavior_key
-from boutline.core.label_rows import PAST_END_S, gather, unify_spelling
+from boutline.core.label_rows import (
+    PAST_END_S,
+    breaks_rhythm,
+    gather,
+    marks_of,
+    say_what_was_watched,
+    unify_spelling,
+)
 from boutline.core.messages import InputError, format_names, pluralize
 from boutline.core.recording import Recording, name_key, video_name
 from boutline.core.scores import COLUMN_NAMES
@@ -183,6 +190,8 @@ def _watched_chapters(
     if not unnamed:
         return []
     by_camera = all(video_name(chapter.name) for chapter in recording.chapters)
+    if not by_camera and len(chapters) == len(recording.chapters):
+        _check_empty_chapters(named, recording, chapters, errors)
     diagnostics.note(
         f"No label names {format_names(unnamed, 3)}, though other chapters of the recording have "
         f"some, so it counts as {'unscored' if by_camera else 'watched and empty'}. If that is "
@@ -197,6 +206,35 @@ def _watched_chapters(
             whole = Label(labels[0].recording, OBSERVED, 0, math.inf, labels[0].place)
             watched.append((whole, number))
     return watched
+
+
+def _check_empty_chapters(
+    named: Mapping[int, Sequence[Label]],
+    recording: Recording,
+    chapters: Sequence[ChapterSpan],
+    errors: list[str],
+) -> None:
+    """Judge those between two chapters with labels. `gather` judges the recording's two ends."""
+    labels = []
+    for number, rows in named.items():
+        offset_s, end_s = chapters[number].offset_s, chapters[number].end_s
+        labels += [
+            replace(row, start_s=row.start_s + offset_s, end_s=min(row.end_s + offset_s, end_s))
+            for row in rows
+        ]
+    empty = [number for number in range(min(named), max(named)) if number not in named]
+    marks_s, duration_s = marks_of(labels), chapters[-1].end_s
+    middles_s = [(chapters[number].offset_s + chapters[number].end_s) / 2 for number in empty]
+    pauses = marks_s.searchsorted(middles_s).clip(1, len(marks_s) - 1) - 1
+    pauses_s = np.diff(marks_s)
+    for number, pause in zip(empty, pauses, strict=True):
+        if breaks_rhythm(labels, pauses_s[pause], np.delete(pauses_s, pauses), duration_s):
+            errors.append(
+                f'{labels[0].place}, "{recording.name}": its chapter '
+                f'"{recording.chapters[number].name}" has no labels, so it may not have been '
+                f"watched. {say_what_was_watched(duration_s)}."
+            )
+            return
 
 
 def overruled(labels: Sequence[Label], review: Sequence[Label]) -> list[Label]:

@@ -11,6 +11,7 @@ from boutline.core.recording import Recording
 from boutline.core.sequences import sequences_in
 from boutline.footage.groups import join_copies
 from boutline.footage.match_names import Names
+from boutline.formats.recordings_table import in_sequence
 
 
 def join_played(
@@ -54,8 +55,7 @@ def join_played(
         joined = [result.pop(number) for number in numbers]
         ungrouped = all(recordings[number].group == recordings[number].name for number in numbers)
         group = name if ungrouped and sizes[joined[0].group] == len(numbers) else joined[0].group
-        all_chapters = tuple(chapter for recording in joined for chapter in recording.chapters)
-        result[numbers[0]] = replace(joined[0], name=name, chapters=all_chapters, group=group)
+        result[numbers[0]] = in_sequence(name, joined, group)
     if unjoined:
         diagnostics.note(
             f"The files of {format_names(unjoined, 3)} are parts of other recordings too, so they "

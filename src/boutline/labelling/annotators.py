@@ -11,7 +11,7 @@ from boutline.core.bouts import Label
 from boutline.core.ethogram import OBSERVED, behavior_key
 from boutline.core.label_rows import LabelOptions, with_option
 from boutline.core.messages import InputError, format_names
-from boutline.core.recording import name_key
+from boutline.core.recording import Spellings, name_key
 
 SAME_POINT_S = 0.5
 
@@ -43,9 +43,8 @@ def told_apart(by_file: Mapping[Path, Sequence[Label]]) -> list[Label]:
     bouts = defaultdict(list)
     for path, rows in by_file.items() if len(by_file) > 1 else ():
         for row in rows:
-            video = name_key(PurePosixPath(row.recording.replace("\\", "/")).stem)
             if (behavior := behavior_key(row.behavior)) != OBSERVED and not row.reviewed:
-                bouts[video, name_key(row.subject), behavior].append((path, row))
+                bouts[_stem(row), name_key(row.subject), behavior].append((path, row))
     disagreeing = {path for rows in bouts.values() for path in _disagreeing(rows)}
     stems = Counter(path.stem for path in disagreeing)
     names = {path: path.stem if stems[path.stem] == 1 else str(path) for path in disagreeing}
@@ -128,3 +127,41 @@ def scored_twice(labels: Sequence[Label]) -> str:
                     "use --pool there if they add up to one scoring."
                 )
     return ""
+
+
+def by_scorer(labels: Sequence[Label]) -> dict[str, list[Label]]:
+    """Sort rows by who scored them. Without names, a video's observations are numbered in order.
+
+    An `observed` row without a scorer holds for everyone who scored that video.
+    """
+    if not any(label.scorer for label in labels):
+        observations = defaultdict(set)
+        for label in labels:
+            observations[_stem(label)].add(label.observation)
+        order = {video: sorted(names - {""}) for video, names in observations.items()}
+        labels = [
+            replace(row, scorer=f"observation {order[_stem(row)].index(row.observation) + 1}")
+            if row.observation
+            else row
+            for row in labels
+        ]
+    rows, spelt = defaultdict(list), Spellings()
+    for label in labels:
+        if label.scorer:
+            rows[spelt(label.scorer)].append(label)
+    if len(rows) > 1 and (
+        nameless := [row for row in labels if not row.scorer and not _is_everyones(row)]
+    ):
+        raise InputError(
+            f"{nameless[0].place}: the scorer is empty. Fill it in, or delete the row."
+        )
+    shared = [label for label in labels if _is_everyones(label)]
+    scored = {name: set(map(_stem, own)) for name, own in rows.items()}
+    return {
+        name: rows[name] + [row for row in shared if _stem(row) in scored[name]]
+        for name in sorted(rows, key=name_key)
+    }
+
+
+def _stem(label: Label) -> str:
+    return name_key(PurePosixPath(label.recording.replace("\\", "/")).stem)

@@ -1,22 +1,26 @@
 """Pairing labels with a second set of bouts, or with scores, over the time that both observed."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import takewhile
+from operator import eq
 
-from boutline.analysis.evaluation.counts import Compared
+from boutline.analysis.evaluation.between_scorers import Scorings
 from boutline.core import spans
 from boutline.core.bouts import Bouts, Label, SubjectBouts
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.ethogram import OBSERVED, Ethogram
-from boutline.core.messages import InputError, format_names, raise_if_any
+from boutline.core.messages import InputError, format_names, pluralize, raise_if_any
 from boutline.core.recording import Recording, name_key
 from boutline.core.scores import Scores
 from boutline.core.spans import Spans
 from boutline.core.tracks import Key
 from boutline.labelling.align import assign, gather_checked
-from boutline.labelling.to_bouts import share_labels
+from boutline.labelling.covariates import plain_name
+from boutline.labelling.to_bouts import ALL_TIME, share_labels
 
 
 def pair_with_scores(
@@ -48,52 +52,106 @@ def pair_with_scores(
     return pairs
 
 
-def pair_subjects(
-    truth: Sequence[SubjectBouts], other: Sequence[SubjectBouts], diagnostics: Diagnostics
-) -> tuple[list[tuple[str, str]], list[Compared]]:
-    """Return the subjects that both sides observed, and both sides' bouts of each."""
-    sides, for_all = [], []
-    for side in (truth, other):
-        sides.append({(record.recording.name, name_key(record.subject)): record for record in side})
-        for_all.append({record.recording.name: record.for_all for record in side})
-    keys, pairs, alone, endless = [], [], [], []
-    named = {record.recording.name for record in (*truth, *other) if record.subject}
-    for key, record in (sides[1] | sides[0]).items():
-        if record.subject and key not in sides[0] and not len(record.for_all):
+def with_shared_names(
+    sides: Sequence[Sequence[Label]], diagnostics: Diagnostics
+) -> list[list[Label]]:
+    """Give a video one name, if each scorer's computer had it in another place."""
+    known: dict[tuple[str, ...], str] = {}
+    renamed = []
+    for rows in sides:
+        paths = {row.recording: tuple(plain_name(row.recording).split("/")) for row in rows}
+        free = defaultdict(list)
+        for path in known.keys() - paths.values():
+            free[path[-1]].append(path)
+        fits = {
+            name: best
+            for name, path in paths.items()
+            if path not in known and (best := _same_video(path, free[path[-1]]))
+        }
+        claims = Counter(fits.values())
+        paths |= {name: path for name, path in fits.items() if claims[path] == 1}
+        names = {name: known.setdefault(path, name) for name, path in paths.items()}
+        if moved := [name for name, path in fits.items() if claims[path] == 1]:
+            diagnostics.note(
+                f'"{moved[0]}" and "{names[moved[0]]}" are taken for the same video '
+                f"({pluralize(len(moved), 'such pair')} in all)."
+            )
+        renamed.append([replace(row, recording=names[row.recording]) for row in rows])
+    return renamed
+
+
+def _same_video(path: tuple[str, ...], others: Sequence[tuple[str, ...]]) -> tuple[str, ...] | None:
+    """Return the one that ends most like a path. Two relative paths must not differ in a folder."""
+
+    def is_full(parts: tuple[str, ...]) -> bool:
+        return parts[0] in ("", "..") or parts[0][1:] == ":"
+
+    ranked = []
+    for other in others:
+        shared = sum(takewhile(bool, map(eq, path[::-1], other[::-1])))
+        if shared == min(len(path), len(other)) or is_full(path) or is_full(other):
+            ranked.append((shared, other))
+    ranked.sort(reverse=True)
+    return ranked[0][1] if ranked and (len(ranked) == 1 or ranked[0][0] > ranked[1][0]) else None
+
+
+def match_subjects(
+    sides: Sequence[Sequence[SubjectBouts]], diagnostics: Diagnostics
+) -> list[Scorings]:
+    """Return the subjects that at least two sides observed, with each side's bouts."""
+    by_key = [{(r.recording.name, name_key(r.subject)): r for r in side} for side in sides]
+    for_all = [{record.recording.name: record.for_all for record in side} for side in sides]
+    matched, alone, endless = [], [], []
+    named = {record.recording.name for side in sides for record in side if record.subject}
+    for key in dict.fromkeys(key for side in by_key for key in side):
+        records = [side[key] for side in by_key if key in side]
+        record = min(records, key=lambda record: record.animal)
+        if (
+            record.subject
+            and key not in by_key[0]
+            and len(records) == 1
+            and not len(record.for_all)
+        ):
             # Of the animals that were each followed, as by a model, people often score only one.
             alone.append(record.name)
             continue
         # A subject that one side watched and never scored is a miss, not a gap.
-        first, second = (
+        everyones = (
             side[key].bouts if key in side else Bouts(watched.get(key[0], spans.as_spans()), {})
-            for side, watched in zip(sides, for_all, strict=True)
+            for side, watched in zip(by_key, for_all, strict=True)
         )
-        bouts = spans.union(*first.by_behavior.values(), *second.by_behavior.values())
-        if not record.subject and key[0] in named and not len(bouts):
+        scorings = {number: bouts for number, bouts in enumerate(everyones) if len(bouts.observed)}
+        marked = spans.union(
+            *(times_s for r in records for times_s in r.bouts.by_behavior.values())
+        )
+        if not record.subject and record.animal and key[0] in named and not len(marked):
             continue
-        shared = spans.intersect(first.observed, second.observed)
-        if math.isinf(spans.total(shared)):
-            shared = spans.intersect(shared, spans.as_spans([0, bouts.max(initial=0)]))
+        shared = reduce(spans.intersect, (bouts.observed for bouts in scorings.values()), ALL_TIME)
+        if len(scorings) > 1 and math.isinf(spans.total(shared)):
+            shared = spans.intersect(shared, spans.as_spans([0, marked.max(initial=0)]))
             endless.append(record.name)
-        if len(shared):
-            both = first.within(shared), second.within(shared)
-            pairs.append(Compared(record.name, record.recording.group, *both))
-            keys.append((record.recording.name, record.subject))
+        if len(scorings) > 1 and len(shared):
+            record = replace(
+                record, inapplicable=frozenset.intersection(*(r.inapplicable for r in records))
+            )
+            matched.append(
+                Scorings(record, {n: bouts.within(shared) for n, bouts in scorings.items()})
+            )
         else:
             alone.append(record.name)
-    if not pairs:
-        names = [format_names((record.name for record in side), 2) for side in (truth, other)]
+    if not matched:
+        names = [format_names((record.name for record in side), 2) for side in sides]
         raise InputError(
-            f"No time was observed in both: one has {names[0]} and the other {names[1]}. Check the "
-            f'names and the "{OBSERVED}" rows, or give --footage so that names are matched to its '
-            "files."
+            f"No time was observed in both: one has {names[0]} and the other {names[1]}. Give a "
+            f'video the same file name in both, and check the "{OBSERVED}" rows.'
         )
     if alone:
-        diagnostics.note(f"Left out, since the two did not both observe it: {format_names(alone)}.")
+        why = "the two did not both" if len(sides) == 2 else "its scorers did not all"
+        diagnostics.note(f"Left out, since {why} observe it: {format_names(alone)}.")
     if endless:
         diagnostics.note(
-            f"Neither says how long {format_names(endless, 3)} was watched, so it is taken to end "
+            f"Nothing says how long {format_names(endless, 3)} was watched, so it is taken to end "
             f'with its last bout, which can make kappa too low. Add "{OBSERVED}" rows, or give '
             "--footage."
         )
-    return keys, pairs
+    return matched

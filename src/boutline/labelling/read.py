@@ -50,11 +50,13 @@ def read_labels(
     options: LabelOptions | None = None,
     *,
     among_others: bool = False,
+    several_scorers: bool = False,
 ) -> list[Label]:
     """Read label files and class folders. With footage, times count from first frames.
 
     `options` are given for a conversion, which needs each row's file and keeps annotators apart.
-    With `among_others`, the labels may cover other footage too.
+    With `among_others`, the labels may cover other footage too, and with `several_scorers` they
+    may score the same time more than once.
     """
     if not paths:
         raise InputError("No labels were given. Give a label file, or a folder of sorted clips.")
@@ -89,7 +91,7 @@ def read_labels(
     labels = clocks.from_first_frames(annotators.choose_annotators(labels, options))
     labels = relabel(labels, options, clocks.home_of, diagnostics)
     _check_times(labels)
-    if twice := annotators.scored_twice(labels):
+    if not several_scorers and (twice := annotators.scored_twice(labels)):
         if not converting:
             raise InputError(twice)
         diagnostics.note(twice)
@@ -165,8 +167,9 @@ def _in_files(
     if doubtful:
         parsed.notes.append(
             f"{pluralize(len(doubtful), 'observation')} ({format_names(doubtful, 3)}) begin or "
-            "end with over 10 minutes without an event, and count as watched throughout. If they "
-            "were not, set their observation time interval in BORIS, and give the project."
+            "end with far longer without an event than their events lie apart, and count as "
+            "watched throughout. If they were not, limit each to what was watched in BORIS, and "
+            "give the project."
         )
     return labels
 

@@ -25,11 +25,13 @@ from boutline.core.spans import Floats, Spans
 from boutline.core.tracks import Key, display_name
 from boutline.footage.groups import groups_by, join_copies
 from boutline.footage.recordings import PlacedChapter, index_parts, with_starts
+from boutline.footage.timelines import with_edges
 from boutline.footage.tracks import Subjects, Tracks, subjects_of
 from boutline.formats.settings import read_ethogram
 from boutline.labelling.align import Row, assign, chapter_spans, check_behaviors, note_unwatched
 from boutline.labelling.align_playlists import join_played
 from boutline.labelling.class_folders import footage_and_clips, others_as_watched
+from boutline.labelling.covariates import described_by_labels
 from boutline.labelling.read import files_among, read_labels
 from boutline.labelling.to_bouts import Layout, to_bouts
 from boutline.video.container import is_still
@@ -116,6 +118,9 @@ def load_study(inputs: StudyInputs, diagnostics: Diagnostics) -> Study:
     labels = others_as_watched(labels, declared)
     wanted = {chapter.path for recording in to_predict for chapter in recording.chapters}
     count, recordings = len(recordings), with_starts(join_played(recordings, labels, diagnostics))
+    rows = assign(labels, recordings)
+    recordings = described_by_labels(recordings, {n: [row for row, _ in rows[n]] for n in rows})
+    recordings = [with_edges(recording, diagnostics) for recording in recordings]
     to_predict = [recording for recording in recordings if recording.chapters[0].path in wanted]
     behaviors = declared.behaviors if declared else infer_behaviors(labels)
     check_behaviors(behaviors, labels, diagnostics)
@@ -125,7 +130,6 @@ def load_study(inputs: StudyInputs, diagnostics: Diagnostics) -> Study:
             "The labels name several subjects. The whole picture is classified, so a bout here is "
             "a time when any of them shows the behavior. With --tracks, each animal is classified."
         )
-    rows = assign(labels, recordings)
     groups = groups_by(group_by, [recordings[number] for number in rows])
     group_of = dict(zip(rows, groups, strict=True))
 

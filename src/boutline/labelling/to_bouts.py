@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, combinations
+from itertools import combinations
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from boutline.core.bouts import Bouts, Label, SubjectBouts
 from boutline.core.clock import LONGEST_S
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.ethogram import OBSERVED, Behavior
-from boutline.core.label_rows import merge_rows, subject_bouts
+from boutline.core.label_rows import by_modifiers, merge_rows, subject_bouts
 from boutline.core.messages import InputError, format_names, raise_if_any
 from boutline.core.recording import Recording, Spellings, name_key
 from boutline.core.sequences import on_one_clock
@@ -215,9 +215,12 @@ def read_subject_bouts(
             for_all = merge_rows(shared, behaviors).get(OBSERVED, spans.as_spans())
         for_all = spans.intersect(for_all, filmed[number])
         for subject, bouts in labelled.bouts.items():
-            filmed_bouts = bouts.within(filmed[number])
-            records.append(SubjectBouts(recordings[number], subject, filmed_bouts, for_all))
-            watched.append((labelled.subject_rows[subject], bouts.observed))
+            rows = labelled.subject_rows[subject]
+            filmed_bouts = replace(bouts, by_modifiers=by_modifiers(rows, behaviors)).within(
+                filmed[number]
+            )
+            records.append(SubjectBouts(recordings[number], subject, filmed_bouts, for_all, rows))
+            watched.append((rows, bouts.observed))
     note_unwatched(watched, diagnostics)
     if not records:
         raise InputError(NONE_READABLE)
@@ -240,6 +243,7 @@ def _timeline(
 
 def _scanned(recording: Recording) -> list[ChapterSpan]:
     """Lay the chapters out by the lengths in a recordings table, if it has them all."""
-    lengths_s = [chapter.duration_s or 0 for chapter in recording.chapters]
-    ends_s = list(accumulate(lengths_s)) if all(lengths_s) and sum(lengths_s) <= LONGEST_S else []
-    return list(map(ChapterSpan, [0, *ends_s], ends_s))
+    edges_s = recording.edges_s
+    return (
+        list(map(ChapterSpan, edges_s, edges_s[1:])) if max(edges_s, default=0) <= LONGEST_S else []
+    )

@@ -96,7 +96,7 @@ def count_plots(held_out: Sequence[Compared], behaviors: Sequence[str]) -> list[
     plots = []
     for name in behaviors:
         points = Counter(
-            (len(pair.truth.of(name)), len(pair.predicted.of(name))) for pair in held_out
+            (len(pair.truth.each(name)), len(pair.predicted.each(name))) for pair in held_out
         )
         sides = Counter[int]()
         for (true, predicted), recordings in points.items():

@@ -1,9 +1,8 @@
-"""The figures of the reports, drawn with matplotlib."""
+"""The figures of evaluations, training and attention, and how every figure is saved."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from io import BytesIO
 from itertools import cycle, groupby
 
@@ -16,10 +15,9 @@ from numpy.typing import NDArray
 
 from boutline.analysis.evaluation.counts import HeldOut
 from boutline.analysis.evaluation.examples import Moment
-from boutline.analysis.pooling import HOUR
 from boutline.core import spans
 from boutline.core.tracks import display_name
-from boutline.report.page import COLORS
+from boutline.report.colors import COLORS, GRAY, INK, color_of
 
 FORMATS = ("svg", "pdf")
 # Names stay text that can be edited, and a $ in one is no formula.
@@ -38,12 +36,6 @@ MAX_PANELS = 6
 MAX_VECTOR_POINTS = 2000
 MIN_TRACE_S = 20.0
 TRACE_BOUTS = 8
-AXES = {
-    "rate_per_hour": ("rates", "Bouts per hour", 1),
-    "time_fraction": ("time_budget", "Share of observed time (%)", 100),
-    "mean_duration_s": ("durations", "Mean duration (s)", 1),
-    "mean_interval_s": ("intervals", "Mean interval between bouts (s)", 1),
-}
 ACROSS = 3
 TILE_INCHES = 2.0
 BOX_COLOR = "#00e5ff"
@@ -56,8 +48,12 @@ def file_names(*stems: str) -> list[str]:
 
 
 HELD_OUT_FIGURES = file_names("intervals", "trace")
-FIGURE_FILES = file_names(*(stem for stem, _, _ in AXES.values()), "by_hour")
 LOSS_FILES = ("loss.csv", *file_names("loss"))
+
+
+def shortened(name: str) -> str:
+    """Keep the end of a long name, which tells it from its neighbors."""
+    return name if len(name) <= MAX_NAME_LENGTH else f"…{name[1 - MAX_NAME_LENGTH :]}"
 
 
 def as_files(
@@ -67,7 +63,8 @@ def as_files(
     with rc_context(STYLE):  # type: ignore[arg-type]
         figure = draw()
         for suffix in formats:
-            figure.savefig(content := BytesIO(), format=suffix, bbox_inches="tight", dpi=110)
+            dpi = 300 if suffix == "pdf" else 110
+            figure.savefig(content := BytesIO(), format=suffix, bbox_inches="tight", dpi=dpi)
             image = content.getvalue()
             yield f"{stem}.{suffix}", NOT_XML.sub(b"?", image) if suffix == "svg" else image
 
@@ -96,9 +93,9 @@ def _intervals(intervals: pd.DataFrame, behaviors: Sequence[str], columns: list[
         paired = rows.dropna()
         axes = figure.add_subplot(down, across, place)
         longest_s = 1.05 * paired[["scored_s", "predicted_s"]].to_numpy().max()
-        axes.axline((0, 0), slope=1, color="#8794a0", linewidth=0.8, linestyle="--")
+        axes.axline((0, 0), slope=1, color=GRAY, linewidth=0.8, linestyle="--")
         axes.plot(
-            paired["scored_s"], paired["predicted_s"], "o", color=COLORS[column % len(COLORS)],
+            paired["scored_s"], paired["predicted_s"], "o", color=color_of(column),
             markersize=3.5, alpha=0.6, clip_on=False, rasterized=len(paired) > MAX_VECTOR_POINTS,
         )  # fmt: skip
         axes.set_title(f"{behaviors[column]}\n{len(paired):,} of {len(rows):,} paired", fontsize=9)
@@ -124,12 +121,12 @@ def _trace(axes: Axes, held_out: Sequence[HeldOut], name: str, column: int) -> N
     first_s, last_s = pair.scores.observed[0, 0], pair.scores.observed[-1, 1]
     start_s = max(min(middle_s - width_s / 2, last_s - width_s), first_s)
     window = spans.as_spans([start_s, min(start_s + width_s, last_s)])
-    color = COLORS[column % len(COLORS)]
+    color = color_of(column)
     for stretch in spans.intersect(pair.scores.observed, window):
         rows = slice(*pair.scores.times_s.searchsorted(stretch))
         times_s, values = pair.scores.times_s[rows], pair.scores.values[rows, column]
         axes.plot(times_s, values, ".-", color=color, linewidth=1, markersize=2)
-    for bouts, level, shade in ((pair.truth, 1.32, "#1d2730"), (pair.predicted, 1.12, color)):
+    for bouts, level, shade in ((pair.truth, 1.32, INK), (pair.predicted, 1.12, color)):
         shown = spans.restrict(bouts.of(name), window)
         axes.broken_barh([(a, b - a) for a, b in shown], (level, 0.12), color=shade, linewidth=0.6)
     axes.set_yticks([0, 0.5, 1, 1.18, 1.38], ["0", "score 0.5", "1", "predicted", "scored"])
@@ -145,55 +142,6 @@ def _worst_window(pair: HeldOut, name: str, width_s: float) -> tuple[int, int, f
     true = np.diff(true_s.searchsorted(edges_s)).ravel()
     errors = np.abs(true - np.diff(predicted_s.searchsorted(edges_s)).ravel())
     return max(zip(errors.tolist(), true.tolist(), middles_s.tolist(), strict=True))
-
-
-def draw_figures(pooled: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
-    """Yield each figure's file name and content. The first column asked for gives the series,
-    if it has no more values than there are colors to tell them apart."""
-    strata = [rows for _, rows in pooled.groupby("by", sort=False)]
-    has_series = len(strata) > 1 and strata[1]["value"].nunique() <= len(COLORS)
-    shown = strata[1] if has_series else strata[0]
-    for column, (stem, label, scale) in AXES.items():
-        if len(defined := shown.dropna(subset=column)):
-            yield from as_files(stem, partial(_dots, defined, column, label, scale))
-    hours = pooled[(pooled["by"] == HOUR) & pooled["value"].str.fullmatch(r"\d\d")]
-    if len(hours):
-        yield from as_files("by_hour", partial(_around_the_clock, hours))
-
-
-def _around_the_clock(rows: pd.DataFrame) -> Figure:
-    """Draw the commonest behaviors' rates by hour of day."""
-    names = rows.groupby("behavior", sort=False)["bouts"].sum().nlargest(len(COLORS)).index
-    figure = Figure(figsize=(4.2, 0.6 + 1.3 * len(names)))
-    panels = figure.subplots(len(names), sharex=True, squeeze=False, gridspec_kw={"hspace": 0.5})
-    for axes, name, color in zip(panels[:, 0], names, COLORS, strict=False):
-        hours = rows[rows["behavior"] == name]
-        middles = hours["value"].astype(int) + 0.5
-        low, high = hours["rate_per_hour_low"], hours["rate_per_hour_high"]
-        axes.vlines(middles, low, high, color, linewidth=1.2)
-        axes.plot(middles, hours["rate_per_hour"], "o", color=color, markersize=4, clip_on=False)
-        axes.set(ylabel="Bouts per hour", ylim=(0, None))
-        axes.set_title(name, loc="left", fontsize="medium")
-    panels[-1, 0].set(xlabel="Hour of day", xlim=(0, 24), xticks=range(0, 25, 3))
-    return figure
-
-
-def _dots(rows: pd.DataFrame, column: str, label: str, scale: float) -> Figure:
-    lanes = {name: lane for lane, name in enumerate(dict.fromkeys(rows["behavior"]))}
-    series = list(rows.groupby("value", sort=False))
-    figure = Figure(figsize=(4.2, 0.7 + len(lanes) * (0.2 + 0.12 * len(series))))
-    axes, dots = figure.subplots(), []
-    for number, ((_, stratum), color) in enumerate(zip(series, COLORS, strict=False)):
-        y = stratum["behavior"].map(lanes) + 0.7 * ((number + 0.5) / len(series) - 0.5)
-        x, low, high = (scale * stratum[column + suffix] for suffix in ("", "_low", "_high"))
-        axes.hlines(y, low, high, color=color, linewidth=1.2)
-        dots += axes.plot(x, y, "o", color=color, markersize=4.5, clip_on=False)
-    axes.set_yticks(np.arange(len(lanes)), list(lanes))
-    axes.set(xlabel=label, xlim=(0, None), ylim=(len(lanes) - 0.5, -0.5))
-    if title := rows["by"].iloc[0]:
-        names = [str(value) for value, _ in series]
-        axes.legend(dots, names, title=title, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
 
 
 def draw_losses(losses: pd.DataFrame) -> Figure:
@@ -256,8 +204,7 @@ def draw_sheet(tiles: Sequence[Tile]) -> Figure:
                 xs, ys = np.reshape(tile.box, (2, 2)).T
                 corners = xs[[0, 1, 1, 0, 0]], shape * (1 - ys[[0, 0, 1, 1, 0]])
                 axes.plot(*corners, color=BOX_COLOR, linewidth=1.2)
-            name = display_name((moment.recording, moment.subject))
-            name = name if len(name) <= MAX_NAME_LENGTH else f"…{name[1 - MAX_NAME_LENGTH :]}"
+            name = shortened(display_name((moment.recording, moment.subject)))
             caption = f"{moment.behavior}, score {moment.score:.2f}"
             caption += f"\n{name} at {moment.time_s:.2f} s"
             axes.set_title(caption, fontsize=8, loc="left", pad=3)

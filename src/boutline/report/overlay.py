@@ -16,7 +16,7 @@ from boutline.footage.recordings import PlacedChapter, index_parts, loss_of, rep
 from boutline.footage.tracks import Subjects, Tracks
 from boutline.formats.output_folder import OutputFolder, read_manifest
 from boutline.formats.sources import quick_mark
-from boutline.report.page import COLORS
+from boutline.report.colors import COLORS
 from boutline.video.container import read_header
 from boutline.video.decoding import Picture
 from boutline.video.frames import Frame, read_frames

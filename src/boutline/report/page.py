@@ -1,33 +1,30 @@
 """Filling in the reports' templates, and writing the files that all results have."""
 
-import math
 import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
-from boutline.analysis.bootstrap import RESAMPLES
+from boutline.analysis.evaluation.between_scorers import Agreement
 from boutline.analysis.evaluation.counts import Compared, HeldOut
 from boutline.analysis.evaluation.examples import Moment
 from boutline.analysis.evaluation.grades import Verdict
 from boutline.analysis.evaluation.learning_curve import advice
 from boutline.analysis.evaluation.metrics import Metrics
-from boutline.analysis.summary import MODEL_ONLY, PARTLY_REVIEWED, STATUS
+from boutline.analysis.summary import MODEL_ONLY, PARTLY_REVIEWED, PARTLY_SCORED, STATUS
 from boutline.core import spans
-from boutline.core.bouts import REVIEWED, SubjectBouts
+from boutline.core.bouts import REVIEWED, SCORED
 from boutline.core.ethogram import Ethogram
 from boutline.core.messages import as_text, format_duration, pluralize
 from boutline.formats.scores import SCORES_FILE, write_scores
 from boutline.formats.table import write_table
 from boutline.report.charts import Timeline, count_plots, timeline_data
+from boutline.report.colors import color_of
 
-# Told apart with every common kind of color blindness (Okabe and Ito), then repeated.
-COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b98000", "#3c9bd0", "#6b5b95")
 MAX_ROWS = 300
 # Around the part of a report that a review replaces. No escaped name can spell them.
 OPENS, CLOSES = "<!-- totals -->", "<!-- end of totals -->"
@@ -137,55 +134,52 @@ def accuracy_in(evaluation: str) -> str:
 
 
 def render_agreement(
-    files: tuple[str, str],
-    pairs: Sequence[Compared],
+    scorers: Sequence[str],
+    pairs: Mapping[tuple[str, str], Sequence[Compared]],
     ethogram: Ethogram,
-    agreement: pd.DataFrame,
-    pooled: pd.DataFrame,
+    tables: Agreement,
     rule: str,
     notes: Sequence[str],
     failures: Sequence[str],
 ) -> str:
-    """Return the page of a comparison."""
+    """Return the page of a comparison. With more than two scorers, each timeline names its pair."""
+    two, everyone = len(scorers) == 2, [pair for alike in pairs.values() for pair in alike]
     timelines = [
-        Timeline(p.key, p.group, p.truth.observed.max(), None, p.predicted, p.truth) for p in pairs
-    ]
+        Timeline(
+            p.key if two else (f"{p.recording} ({' over '.join(names)})", p.subject),
+            p.group, p.truth.observed.max(), None, p.predicted, p.truth,
+        )
+        for names, alike in pairs.items()
+        for p in alike
+    ]  # fmt: skip
+    sides = ("truth", "other") if two else ("first scorer's", "second scorer's")
     return _fill(
         "agreement.html",
         "Agreement",
         notes,
         failures,
-        files=files,
-        observed_s=sum(spans.total(pair.truth.observed) for pair in pairs),
-        counts=agreement.groupby("behavior")[["truth_bouts", "other_bouts"]].sum(),
-        pooled=pooled,
+        scorers=scorers,
+        observed_s=sum({p.key: spans.total(p.truth.observed) for p in everyone}.values()),
+        tables=tables,
         rule=rule,
-        **_two_sided(("truth", "other"), ethogram, timelines, pairs),
+        max_rows=MAX_ROWS,
+        **_two_sided(sides, ethogram, timelines, everyone),
     )
 
 
 def render_summary(
-    pooled: pd.DataFrame,
-    transitions: pd.DataFrame,
+    tables: Mapping[str, pd.DataFrame | None],
     figures: Mapping[str, bytes],
-    methods: str,
-    checked: AuditResults | None,
     notes: Sequence[str],
     failures: Sequence[str],
+    **values: object,
 ) -> str:
-    """Return the page of a summary."""
-    return _fill(
-        "summary.html",
-        "Summary",
-        notes,
-        failures,
-        pooled=pooled,
-        max_rows=MAX_ROWS,
-        transitions=transitions.groupby(["from", "to"])["count"].sum().unstack(fill_value=0),
-        figures=_embedded(figures),
-        methods=methods,
-        checked=checked,
-    )
+    """Return the page of a summary. `tables` are by the names of their files."""
+    transitions, counts = tables["transitions"], None
+    if transitions is not None and len(transitions):
+        counts = transitions.groupby(["from", "to"])["count"].sum().unstack(fill_value=0)
+    values |= {"tables": tables, "transitions": counts, "figures": _embedded(figures)}
+    return _fill("summary.html", "Summary", notes, failures, max_rows=MAX_ROWS, **values)
 
 
 def render_explanation(
@@ -239,7 +233,7 @@ def _fill(
 def _format_number(value: float, form: str | None = None) -> str:
     if pd.isna(value):
         return "\N{EN DASH}"
-    return form % value if form else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return form % value if form else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _base64(content: bytes) -> str:
@@ -258,7 +252,7 @@ def _two_sided(
 ) -> dict[str, object]:
     """What the count plots and the timelines need."""
     names, videos = ethogram.names, [pair for pair in pairs if not pair.still]
-    colors = {name: COLORS[column % len(COLORS)] for column, name in enumerate(names)}
+    colors = {name: color_of(column) for column, name in enumerate(names)}
     behaviors = [{"name": name, "color": color} for name, color in colors.items()]
     plots = count_plots(videos, names) if videos else []
     data = {"behaviors": behaviors, "recordings": timeline_data(timelines, names), "sides": sides}
@@ -269,9 +263,17 @@ def _totals(summary: pd.DataFrame) -> dict[str, dict[str, object]]:
     totals: dict[str, dict[str, object]] = {}
     for name, rows in summary.groupby("behavior"):
         states = set(rows[STATUS][(rows["bouts"] > 0) | (rows[STATUS] != MODEL_ONLY)])
-        mixed = PARTLY_REVIEWED if states - {MODEL_ONLY} else MODEL_ONLY
-        sums = {column: float(rows[column].sum()) for column in ("observed_s", "bouts", "total_s")}
-        totals[str(name)] = {**sums, "status": REVIEWED if states == {REVIEWED} else mixed}
+        if states & {REVIEWED, PARTLY_REVIEWED}:
+            status = REVIEWED if states <= {REVIEWED, SCORED} else PARTLY_REVIEWED
+        elif set(rows[STATUS][rows["observed_s"] > 0]) == {SCORED}:
+            status = SCORED
+        else:
+            status = PARTLY_SCORED if states - {MODEL_ONLY} else MODEL_ONLY
+        sums = rows[["observed_s", "bouts", "onsets", "ends", "total_s"]].sum().astype(float)
+        totals[str(name)] = {
+            **{str(column): sums[column] for column in sums.index},
+            "status": status,
+        }
     return totals
 
 
@@ -286,28 +288,3 @@ def describe_validation(folds: int, group_by: str) -> str:
 def describe_verdicts(verdicts: Mapping[str, Verdict]) -> str:
     """Return one line for each behavior."""
     return "\n".join(f"  {name} [{v.grade}]: {v.sentence}" for name, v in verdicts.items())
-
-
-def describe_summary(records: Sequence[SubjectBouts], bin_s: float | None, *, by_hour: bool) -> str:
-    """Return the paragraph on methods that goes with the numbers of some bouts."""
-    recordings = len({record.recording.name for record in records})
-    groups = len({record.recording.group for record in records})
-    observed_s = sum(spans.total(record.bouts.observed) for record in records)
-    summed = ", summed over subjects" if any(record.subject for record in records) else ""
-    time = f" ({format_duration(observed_s)} observed{summed})" if math.isfinite(observed_s) else ""
-    bins = ""
-    if bin_s:
-        bins = f"In bins of {bin_s:g} s, a bout was counted in the bin where it began. "
-    bins += "By hour of day, a bout was counted in the hour in which it began. " * by_hour
-    return (
-        f"Bouts from {pluralize(recordings, 'recording')} in {pluralize(groups, 'group')}{time} "
-        f"were summarized with boutline {version('boutline')}. Touching or overlapping intervals "
-        "of one behavior and subject were one bout. Rates and time budgets were totals over "
-        "observed time. Bouts cut by the edge of observed time were counted and marked as "
-        "censored; mean durations include their observed part. Intervals ran from the end of a "
-        f"bout to the start of the next, and never across unobserved time. {bins}The 95% "
-        f"confidence intervals came from {RESAMPLES:,} bootstrap resamples of whole groups, "
-        "widened by Student's t for the number of groups, and for rates were no narrower than the "
-        "exact Poisson interval. They describe variation between groups, and do not include "
-        "errors in the bouts themselves."
-    )

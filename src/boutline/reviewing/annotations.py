@@ -33,6 +33,7 @@ class Annotations:
     """Immutable: an edit makes a new one.
 
     `marked` is a person's bouts, and `decided` is the time in which the model's no longer count.
+    The predicted bouts in the time that was `scored` are a person's labels, and wait for no check.
     """
 
     ethogram: Ethogram
@@ -41,12 +42,21 @@ class Annotations:
     marked: Mapping[str, Spans]
     decided: Mapping[str, Spans]
     watched: Spans
+    scored: Spans
 
     @classmethod
-    def of(cls, ethogram: Ethogram, predicted: Bouts) -> "Annotations":
+    def of(cls, ethogram: Ethogram, predicted: Bouts, scored: Spans | None = None) -> "Annotations":
         """Return one that nobody has touched."""
         wide = {name: _widened(bouts) for name, bouts in predicted.by_behavior.items()}
-        return cls(ethogram, predicted.observed.round(3), wide, {}, {}, spans.as_spans())
+        return cls(
+            ethogram,
+            predicted.observed.round(3),
+            wide,
+            {},
+            {},
+            spans.as_spans(),
+            spans.as_spans(() if scored is None else scored),
+        )
 
     def edited(self, edits: Iterable[EditInContext]) -> "Annotations":
         """Apply some edits in order."""
@@ -74,10 +84,17 @@ class Annotations:
             if name in self.decided:
                 unchecked = spans.subtract(unchecked, self.decided[name])
             bouts = spans.union(unchecked, self.marked[name]) if name in self.marked else unchecked
+            if len(self.scored):
+                unchecked = spans.subtract(unchecked, spans.widen(self.scored, TICK_S))
             waiting = np.zeros(len(bouts), bool)
             waiting[spans.locate(bouts, unchecked.mean(axis=1))] = True
             by_behavior[name] = bouts, waiting
         return by_behavior
+
+    @cached_property
+    def vouched_for(self) -> Spans:
+        """The time that a person watched, in the review or before it."""
+        return spans.union(self.watched, self.scored) if len(self.scored) else self.watched
 
     @staticmethod
     def as_bouts(by_behavior: Mapping[str, Spans], observed: Spans) -> Bouts:

@@ -18,16 +18,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaincinv
 
+from boutline.analysis.sequences import EDGE_S
 from boutline.core import spans
 from boutline.core.ethogram import Behavior
 from boutline.core.messages import format_duration, pluralize
 from boutline.core.spans import Flags, Floats, Ints, Spans, seconds_in
-from boutline.reviewing.audit import LEAD_IN_S, Audit, starts_in
+from boutline.reviewing.audit import LEAD_IN_S, Audit, Base, starts_in
 from boutline.reviewing.journal import Edit
 
 UPPER = 0.975
-# Those large errors are of a busy window's whole count, or of this share of a window's time.
-LARGE_SHARE = 0.5
+# A sample misses more windows than the interval has room for in only this share of audits.
+MISSES_MORE = 0.05
 MIN_SKEW = 1e-3
 MIN_WINDOWS = 10
 AUDITED, TOO_FEW = "audited", "too few windows"
@@ -78,7 +79,7 @@ class Sampled:
         """Return how far the interval reaches each way, if so many windows erred as these did."""
         errors, windows = self.true - self.predicted[self.drawn], len(self.predicted)
         scale = windows * math.sqrt(1 - count / windows)
-        missable = 1 - (1 - UPPER) ** (1 / count)
+        missable = 1 - (1 - UPPER if self.lengths_s is None else MISSES_MORE) ** (1 / count)
         below, above = (
             scale * max(_reach(way * errors, added, count), missable * large)
             for way, (added, large) in zip((-1, 1), self._error_sizes(errors), strict=True)
@@ -86,7 +87,10 @@ class Sampled:
         return below, above
 
     def _error_sizes(self, errors: Floats) -> list[tuple[float, float]]:
-        """For false alarms and then misses, size the error that is added, and a large one."""
+        """For false alarms and then misses, size the error that is added, and a large one.
+
+        A large error is the whole count of a busy window, or all of a window's time.
+        """
         false, missed = (-errors).clip(min=0), errors.clip(min=0)
         if self.lengths_s is None:
             return [
@@ -95,10 +99,11 @@ class Sampled:
             ]
         length_s, right_s = self.lengths_s.max(), (self.true - missed).sum()
         sizes = []
-        for wrong, whole_s in (false, _busy(self.predicted)), (missed, length_s):
+        fullest_s = np.quantile(self.predicted, 1 - MISSES_MORE / 2)
+        for wrong, whole_s in (false, max(_busy(self.predicted), fullest_s)), (missed, length_s):
             # A whole window, until the model is seen to get some time right.
             share = (wrong.sum() + length_s) / (wrong.sum() + length_s + right_s)
-            sizes.append((max(wrong.max(), whole_s * share), whole_s * LARGE_SHARE))
+            sizes.append((max(wrong.max(), whole_s * share), whole_s))
         return sizes
 
 
@@ -139,12 +144,16 @@ def audited_table(
     rows = defaultdict(list)
     for behavior in audit.ethogram.behaviors:
         pairs = zip(audit.bases, by_base, strict=True)
-        measured = [_measured(base.of(behavior.name), times) for base, times in pairs]
+        measured = [
+            _measured(base.of(behavior.name), times, behavior, base) for base, times in pairs
+        ]
         predicted = np.concatenate(measured)
         true = np.zeros_like(predicted)
         for number, edit in answers.items():
             marks = [(a, b) for name, a, b, on in edit.paints if on and name == behavior.name]
-            true[number] = _measured(spans.merge(marks), windows[number, None])[0]
+            true[number] = _measured(
+                spans.merge(marks), windows[number, None], behavior, audit.bases[owners[number]]
+            )[0]
         for (column, value), inside in strata.items():
             stratum_drawn = (inside.cumsum() - 1)[drawn[inside[drawn]]]
             # The cost of one more window in this stratum, where only some further ones will fall.
@@ -155,8 +164,17 @@ def audited_table(
     return pd.DataFrame([row for stratum_rows in rows.values() for row in stratum_rows]).round(6)
 
 
-def _measured(bouts: Spans, windows: Spans) -> Floats:
-    return np.column_stack([starts_in(bouts, windows), seconds_in(bouts, windows)])
+def _measured(bouts: Spans, windows: Spans, behavior: Behavior, base: Base) -> Floats:
+    """Return each window's bouts, their seconds, and those of them whose onset was seen."""
+    onsets = bouts
+    if behavior.kind == "state":
+        beginnings_s = spans.as_spans(base.observed)[:, 0]
+        onsets = bouts[
+            bouts[:, 0] - beginnings_s[beginnings_s.searchsorted(bouts[:, 0] + EDGE_S) - 1] > EDGE_S
+        ]
+    return np.column_stack(
+        [starts_in(bouts, windows), seconds_in(bouts, windows), starts_in(onsets, windows)]
+    )
 
 
 def _figures(
@@ -180,7 +198,7 @@ def _figures(
     seconds = Sampled(predicted[:, 1], drawn, true[drawn, 1], lengths_s)
     scales = {
         "bouts": (counts, 1),
-        "rate_per_hour": (counts, 3600 / observed_s),
+        "rate_per_hour": (Sampled(predicted[:, 2], drawn, true[drawn, 2]), 3600 / observed_s),
         "time_fraction": (seconds, 1 / observed_s if behavior.kind == "state" else nan),
     }
     for name, (sampled, scale) in scales.items():
@@ -201,11 +219,11 @@ def describe_audit(audit: Audit, closed: Mapping[int, Edit], tracks: Sequence[ob
     (_, windows), count = audit.windows, len(counted_windows(audit, closed))
     text = (
         f"The {format_duration(spans.total(windows))} of observed time was cut into "
-        f"{pluralize(len(windows), 'window')} of up to {audit.window_s:g} s. Of these, "
-        f"{count:,} were drawn with equal probability (seed {audit.seed}) and scored without the "
+        f"{pluralize(len(windows), 'window')} of up to {audit.window_s:g} s. Of these, {count:,} "
+        f"were drawn with equal probability (seed {audit.seed}) and scored without the "
         "predictions. Each total is that from before the audit plus its error as estimated from "
-        "those windows (prediction-powered inference). The 95% intervals are for this footage, "
-        "and take the scoring as true: they do not describe how animals or sites vary."
+        "those windows (prediction-powered inference). The 95% confidence intervals are for this "
+        "footage, and take the scoring as true: they do not describe how animals or sites vary."
     )
     if unscorable := sum(edit.closes == "not judged" for edit in closed.values()):
         text += f" {unscorable:,} more could not be judged, and are taken to be like the rest."

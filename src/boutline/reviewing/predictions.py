@@ -1,17 +1,20 @@
 """What a review starts from: a folder's predictions, or only its footage."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from boutline.core import spans
-from boutline.core.bouts import Bouts
-from boutline.core.ethogram import Ethogram
+from boutline.core.bouts import SCORED, Bouts
+from boutline.core.ethogram import OBSERVED, Ethogram
 from boutline.core.label_rows import LabelOptions
 from boutline.core.messages import InputError
 from boutline.core.scores import Scores
+from boutline.core.spans import Spans
 from boutline.core.tracks import Key
+from boutline.footage.recordings import described_as_in, table_of
 from boutline.formats.output_folder import MANIFEST, read_manifest
+from boutline.formats.recordings_table import read_recordings_table
 from boutline.formats.scores import read_stored_scores
 from boutline.formats.sources import SOURCES_FILE, Sources, read_sources
 from boutline.labelling.read import read_label_file
@@ -20,12 +23,16 @@ from boutline.reviewing.journal import REVIEW_FOLDER
 
 @dataclass(frozen=True)
 class Predictions:
-    """Without a model there are no scores or bouts, and all of the footage is observed."""
+    """Without a model there are no scores or bouts, and all of the footage is observed.
+
+    In the time that was `scored` before a `run`, the bouts are that person's.
+    """
 
     sources: Sources
     ethogram: Ethogram
     scores: dict[Key, Scores]
     bouts: dict[Key, Bouts]
+    scored: dict[Key, Spans] = field(default_factory=dict)
 
 
 def has_predictions(folder: Path) -> bool:
@@ -42,7 +49,10 @@ def stat_key_of(folder: Path) -> tuple[int, ...]:
 
 
 def read_predictions(folder: Path) -> Predictions:
-    """Footage that was given to the review takes the place of that of the same name."""
+    """Footage that was given to the review takes the place of that of the same name.
+
+    Groups, columns and clocks are as the recordings table has them now.
+    """
     listing = folder / REVIEW_FOLDER / SOURCES_FILE
     footage = read_sources(listing, folder) if listing.exists() else None
     if not has_predictions(folder):
@@ -62,13 +72,18 @@ def read_predictions(folder: Path) -> Predictions:
     if footage and listing.stat().st_mtime > (folder / SOURCES_FILE).stat().st_mtime:
         moved = {recording.name: recording for recording in footage.recordings}
         recordings = [moved.get(recording.name, recording) for recording in sources.recordings]
+        sources = sources.model_copy(update={"recordings": recordings, "footage": footage.footage})
+    if sources.footage and (table := table_of(Path(sources.footage))):
+        recordings = described_as_in(sources.recordings, read_recordings_table(table))
         sources = sources.model_copy(update={"recordings": recordings})
     ethogram, scores = read_stored_scores(folder)
     rows: dict[tuple[Key, str], list[tuple[float, float]]] = defaultdict(list)
     for row in read_label_file(folder / "bouts.csv", LabelOptions()).labels if scores else ():
-        rows[(row.recording, row.subject), row.behavior].append((row.start_s, row.end_s))
+        if row.behavior != OBSERVED or row.others.get("source") == SCORED:
+            rows[(row.recording, row.subject), row.behavior].append((row.start_s, row.end_s))
     bouts = {}
     for key, subject_scores in scores.items():
         by_behavior = {name: spans.merge(rows[key, name]) for name in ethogram.names}
         bouts[key] = Bouts(subject_scores.observed, by_behavior)
-    return Predictions(sources, ethogram, scores, bouts)
+    scored = {key: spans.merge(rows[key, OBSERVED]) for key in scores if (key, OBSERVED) in rows}
+    return Predictions(sources, ethogram, scores, bouts, scored)

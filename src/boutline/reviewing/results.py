@@ -8,22 +8,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from boutline.analysis.summary import MODEL_ONLY, PARTLY_REVIEWED, STATUS, as_records, summarize
+from boutline.analysis.pooling import ALL
+from boutline.analysis.sequences import sort_keys
+from boutline.analysis.summary import PARTLY_REVIEWED, STATUS, scored_status, summarize
 from boutline.core import spans
-from boutline.core.bouts import REVIEWED
+from boutline.core.bouts import MODEL, REVIEWED, SCORED, Bouts, SubjectBouts
+from boutline.core.clock import HOUR_S
 from boutline.core.diagnostics import Diagnostics
 from boutline.core.ethogram import OBSERVED
 from boutline.core.files import back_up, checksum, replacing
-from boutline.core.messages import InputError, format_duration, pluralize
+from boutline.core.messages import InputError, pluralize
 from boutline.core.recording import Recording
-from boutline.core.spans import Flags, Spans
+from boutline.core.spans import Flags
 from boutline.core.tracks import Key
 from boutline.footage.groups import groups_by, is_hour, values_by
-from boutline.formats.bout_table import REQUIRED
+from boutline.footage.timelines import as_records
+from boutline.formats.bout_table import REQUIRED, observed_by
 from boutline.formats.content import MISSHAPEN
 from boutline.formats.output_folder import OutputFolder
 from boutline.formats.sources import quick_mark
 from boutline.formats.table import column_key, write_table
+from boutline.report.methods import Origin
 from boutline.report.page import AuditResults, with_totals
 from boutline.reviewing.annotations import Annotations
 from boutline.reviewing.audit import Audit
@@ -117,15 +122,30 @@ def update_results(session: ReviewSession) -> Review:
     return Review(session.folder, reviewed, summary, checked.table if checked else None)
 
 
-def audit_results(session: ReviewSession, by: Sequence[str]) -> AuditResults | None:
-    """Return the corrected figures of the latest audit, overall and by some columns."""
+def audit_results(
+    session: ReviewSession, by: Sequence[str], records: Sequence[SubjectBouts] | None = None
+) -> AuditResults | None:
+    """Return the corrected figures of the latest audit, overall and by some columns.
+
+    With `records`, the figures are of those alone, and the columns are theirs.
+    """
     with session.open():
         audit, closed = session.audit, session.closed()
         within_percent = session.audit_settings.within_percent
         recordings, tracks = session.recordings, list(session.predictions.bouts)
     if not audit:
         return None
-    table = audited_table(audit, closed, _strata(audit, recordings, by), within_percent / 100)
+    strata = {("", ALL): np.ones(len(audit.windows[0]), bool)}
+    if records is not None:
+        strata = _strata(audit, records, by)
+    # The columns of recordings that are no longer predicted are not known.
+    elif by and all(base.track[0] in recordings for base in audit.bases):
+        bouts = {base.track: Bouts(spans.as_spans(base.observed), {}) for base in audit.bases}
+        audited = [recordings[name] for name, _ in bouts]
+        strata = _strata(audit, as_records(audited, bouts, by), by)
+    if not strata:
+        return None
+    table = audited_table(audit, closed, strata, within_percent / 100)
     return AuditResults(table, describe_audit(audit, closed, tracks), within_percent)
 
 
@@ -153,27 +173,40 @@ def _can_place(column: str, recordings: Sequence[Recording]) -> bool:
 
 
 def _strata(
-    audit: Audit, by_name: Mapping[str, Recording], by: Sequence[str]
+    audit: Audit, records: Sequence[SubjectBouts], by: Sequence[str]
 ) -> dict[tuple[str, str], Flags]:
-    owners, windows = audit.windows
-    strata = {("", "all"): np.ones(len(owners), bool)}
-    # The columns of recordings that are no longer predicted are not known.
-    if not all(base.track[0] in by_name for base in audit.bases):
-        return strata
-    recordings = [by_name[base.track[0]] for base in audit.bases]
-    check_columns(by, recordings)
+    """Return the windows of all the records, and of each value of each column."""
+    (owners, windows), numbers = (
+        audit.windows,
+        {base.track: n for n, base in enumerate(audit.bases)},
+    )
+    # An animal that the subjects table added, or named, has no window of its own.
+    placed = sorted(
+        (numbers.get(record.key, numbers.get((record.key[0], ""), -1)), record.offset_s, number)
+        for number, record in enumerate(records)
+        if len(record.bouts.observed)
+    )
+    bases, offsets_s, order = np.array(placed).T
+    records = [records[int(number)] for number in order]
+    middles_s = windows.mean(axis=1)
+    holder = sort_keys(bases, offsets_s).searchsorted(sort_keys(owners, middles_s), "right") - 1
+    inside = (holder >= 0) & (bases[holder] == owners)
+    strata = {("", ALL): inside} if inside.any() else {}
+    recordings = [record.recording for record in records]
     for column in by:
         if is_hour(column, recordings):
+            check_columns([column], recordings)
             clocks = [recording.start.moment for recording in recordings if recording.start]
-            begun_s = np.array(
-                [3600 * time.hour + 60 * time.minute + time.second for time in clocks]
+            begun_s = (
+                np.array([HOUR_S * t.hour + 60 * t.minute + t.second for t in clocks]) - offsets_s
             )
-            hours = (begun_s[owners] + windows.mean(axis=1)) // 3600 % 24
-            values = np.array([f"{hour:02.0f}" for hour in range(24)])[hours.astype(int)]
+            hours = (begun_s[holder] + middles_s) // HOUR_S % 24
+            values = np.array([f"{hour:02}" for hour in range(24)])[hours.astype(int)]
         else:
-            subjects = [base.track[1] for base in audit.bases]
-            values = np.array(values_by(column, recordings, subjects))[owners]
-        strata |= {(column, value): values == value for value in np.unique(values).tolist()}
+            cells = values_by(column, records, Diagnostics(quiet=True))
+            values = np.array([cell or "" for cell in cells])[holder]
+        named = filter(None, np.unique(values[inside]).tolist())
+        strata |= {(column, value): inside & (values == value) for value in named}
     return strata
 
 
@@ -182,14 +215,18 @@ def _summary(predictions: Predictions, annotated: Mapping[Key, Annotations]) -> 
         return None
     ethogram, bouts = predictions.ethogram, {key: annotated[key].corrected for key in annotated}
     records = as_records(predictions.sources.recordings, bouts)
-    keys = [(record.recording.name, record.subject) for record in records]
-    statuses = [_status(annotated.get(key), name) for key in keys for name in ethogram.names]
+    statuses = [
+        _status(annotated.get(record.key), name) or unreviewed
+        for record in records
+        for unreviewed in [scored_status(record, predictions.scored.get(record.key))]
+        for name in ethogram.names
+    ]
     return summarize(records, ethogram).assign(**{STATUS: statuses})
 
 
-def _status(annotations: Annotations | None, name: str) -> str:
+def _status(annotations: Annotations | None, name: str) -> str | None:
     if not annotations or name not in annotations.decided or not len(annotations.decided[name]):
-        return MODEL_ONLY
+        return None
     return PARTLY_REVIEWED if annotations.by_behavior[name][1].any() else REVIEWED
 
 
@@ -202,19 +239,17 @@ def _rewrite(
     results.write({"summary.csv": summary, "report.html": page})
 
 
-def describe_origin(session: ReviewSession) -> str:
-    """Return the sentences on how a folder's bouts came about, for a paragraph on methods."""
-    with session.open():
-        checked_s = sum(spans.total(session.annotations(key).watched) for key in session.touched)
-    checking = (
-        f"A person checked and corrected them in {format_duration(checked_s)} of the footage"
-        if checked_s
-        else "They were not checked by a person"
-    )
-    return (
-        "Bouts were predicted by a model [name its recipe, labels and held-out accuracy, as the "
-        f"report of the predictions gives them]. {checking}. "
-    )
+def origin_of(session: ReviewSession, *, reviewed: bool) -> Origin:
+    """Say how a folder's bouts came about, with or without the corrections of its review."""
+    predictions, checked_s = session.predictions, 0.0
+    if reviewed:
+        with session.open():
+            checked_s = sum(
+                spans.total(session.annotations(key).watched) for key in session.touched
+            )
+    observed_s = sum(spans.total(bouts.observed) for bouts in predictions.bouts.values())
+    scored_s = sum(map(spans.total, predictions.scored.values()))
+    return Origin(predictions.sources.excerpt(), observed_s, scored_s, checked_s)
 
 
 def reviewed_table(session: ReviewSession) -> pd.DataFrame:
@@ -230,7 +265,9 @@ def reviewed_table(session: ReviewSession) -> pd.DataFrame:
             for name, times_s in bouts.by_behavior.items()
             for start_s, end_s in times_s.tolist()
         ]
-        rows += _rows(key, watched, REVIEWED, marked)
+        rows += _rows(
+            key, [(start_s, end_s, REVIEWED) for start_s, end_s in watched.tolist()], marked
+        )
     return _frame(rows)
 
 
@@ -242,15 +279,24 @@ def corrected_table(annotated: Mapping[Key, Annotations], behaviors: Sequence[st
         for name in behaviors:
             (shown, waiting), bouts = annotations.by_behavior[name], annotations.corrected.of(name)
             undecided = waiting[spans.locate(shown, bouts[:, 0])]
-            for (start_s, end_s), from_model in zip(bouts.tolist(), undecided, strict=True):
-                corrected.append((start_s, end_s, name, "model" if from_model else REVIEWED))
-        rows += _rows(key, annotations.observed, "model", corrected)
+            sources = np.where(undecided, MODEL, REVIEWED)
+            if len(annotations.scored):
+                decided = annotations.decided.get(name, spans.as_spans())
+                untouched = spans.locate(decided, bouts.mean(axis=1), closed=True) < 0
+                sources[untouched & ~undecided] = SCORED
+            corrected += [
+                (start_s, end_s, name, source)
+                for (start_s, end_s), source in zip(bouts.tolist(), sources.tolist(), strict=True)
+            ]
+        rows += _rows(key, observed_by(annotations.observed, annotations.scored), corrected)
     return _frame(rows)
 
 
-def _rows(key: Key, observed: Spans, observed_by: str, bouts: Iterable[Bout]) -> list[Row]:
+def _rows(
+    key: Key, observed: Iterable[tuple[float, float, str]], bouts: Iterable[Bout]
+) -> list[Row]:
     """Return a subject's observed time, and then its bouts in order."""
-    rows = [(start_s, end_s, OBSERVED, observed_by) for start_s, end_s in observed.tolist()]
+    rows = [(start_s, end_s, OBSERVED, source) for start_s, end_s, source in observed]
     rows += sorted(bouts)
     return [(key[0], name, start_s, end_s, key[1], source) for start_s, end_s, name, source in rows]
 

@@ -89,7 +89,8 @@ class ReviewSession:
     def annotations(self, key: Key) -> Annotations:
         """Return one subject's bouts."""
         if key not in self._annotations:
-            plain = Annotations.of(self.ethogram, self.predictions.bouts.get(key, UNOBSERVED))
+            predicted, scored = self.predictions.bouts, self.predictions.scored
+            plain = Annotations.of(self.ethogram, predicted.get(key, UNOBSERVED), scored.get(key))
             edits = self._subject_edits.get(key)
             self._annotations[key] = plain if edits is None else plain.edited(edits.values())
         return self._annotations[key]

@@ -117,6 +117,6 @@ def _dealt(annotated: Mapping[Key, Annotations]) -> list[Window]:
 
 
 def _is_watched(annotations: Annotations, span: Span) -> bool:
-    if not len(annotations.watched):
+    if not len(watched := annotations.vouched_for):
         return False
-    return bool(seconds_in(annotations.watched, np.array([span]))[0] > span[1] - span[0] - SLACK_S)
+    return bool(seconds_in(watched, np.array([span]))[0] > span[1] - span[0] - SLACK_S)

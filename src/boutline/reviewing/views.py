@@ -8,7 +8,7 @@ from boutline.core import spans
 from boutline.core.scores import Scores
 from boutline.core.spans import Floats
 from boutline.core.tracks import Key
-from boutline.report.page import COLORS
+from boutline.report.colors import color_of
 from boutline.reviewing.annotations import MARGIN_S, Annotations, Bout
 from boutline.reviewing.clips import TILE_S
 from boutline.reviewing.estimates import counted_windows
@@ -43,7 +43,7 @@ def annotations_view(session: ReviewSession, key: Key, draft: Annotations | None
         {
             "name": behavior.name,
             "point": behavior.kind == "point",
-            "color": COLORS[column % len(COLORS)],
+            "color": color_of(column),
             "bouts": np.column_stack(annotations.by_behavior[behavior.name]).round(3).tolist(),
         }
         for column, behavior in enumerate(annotations.ethogram.behaviors)
@@ -51,7 +51,7 @@ def annotations_view(session: ReviewSession, key: Key, draft: Annotations | None
     return {
         "track": key,
         "observed": annotations.observed.tolist(),
-        "watched": annotations.watched.round(3).tolist(),
+        "watched": annotations.vouched_for.round(3).tolist(),
         "lanes": lanes,
     }
 

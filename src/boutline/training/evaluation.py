@@ -15,9 +15,10 @@ from boutline.analysis.evaluation.grades import Verdict, grade_behavior
 from boutline.analysis.evaluation.learning_curve import learning_curve
 from boutline.analysis.evaluation.metrics import Metrics, measure
 from boutline.analysis.evaluation.paired import paired_differences
-from boutline.analysis.summary import as_records, summarize
+from boutline.analysis.summary import summarize
 from boutline.core.files import Location
 from boutline.core.spans import Flags
+from boutline.footage.timelines import as_records
 from boutline.formats.bout_table import bout_frame, with_clock_times
 from boutline.formats.output_folder import RESULTS_FORMAT, OutputFolder, write_files
 from boutline.formats.recordings_table import recordings_frame
@@ -91,7 +92,7 @@ def evaluation_folder(path: Path) -> OutputFolder:
 
 def evaluate_learner(
     learner: Learner, folder: OutputFolder, against: Location | None = None
-) -> tuple[Evaluation, Report]:
+) -> Evaluation:
     """Do the work of `evaluate` on samples that are ready."""
     study, diagnostics, recipe = learner.context.study, learner.context.diagnostics, learner.recipe
     folds, tolerance_s = outer_folds(learner.examples, recipe.evaluation), recipe.bouts.tolerance_s
@@ -166,7 +167,7 @@ def evaluate_learner(
         diagnostics.info(f"Against {other}:\n{overall.to_string(index=False)}")
     table = _metrics_table(metrics)
     failures, notes = [*diagnostics.failures], [*diagnostics.notes]
-    return Evaluation(bouts, summary, table, agreement, paired, verdicts, failures, notes), report
+    return Evaluation(bouts, summary, table, agreement, paired, verdicts, failures, notes)
 
 
 def evaluate_shard(learner: Learner, against: Location | None) -> Evaluation:

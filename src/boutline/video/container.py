@@ -1,9 +1,11 @@
 """Opening a video file or a still picture, and nothing that it points to."""
 
 import io
+import re
 import struct
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -30,6 +32,7 @@ ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] 
 MAX_PIXELS = 8192 * 8192
 # An iPhone's own tag has the local time. Its creation_time is in UTC.
 CREATION_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
+UTC_OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
 CLOCK_NEVER_SET = 1980
 NO_PICTURE = "it is not a readable picture. Save it again as JPEG or PNG, or leave it out."
 NO_VIDEO = (
@@ -130,10 +133,16 @@ def _read_header(path: Path) -> HeaderInfo:
 
 
 def _created(tags: Mapping[str, str]) -> str:
-    """Most cameras store their own clock's time as if it were UTC, so it is kept as it stands."""
+    """Most cameras store their own clock's time as if it were UTC, so it is kept as it stands.
+
+    A phone stores true UTC, and some add their offset from it.
+    """
+    offsets = (UTC_OFFSET.fullmatch(tags[key]) for key in tags if key.endswith("utc_offset"))
+    sign, hours, minutes = next((match.groups() for match in offsets if match), ("+", "0", "0"))
+    offset = timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
     for name in CREATION_TAGS:
         with suppress(ValueError):
             start = parse_start(tags.get(name, ""))
             if start and start.dated and start.moment.year > CLOCK_NEVER_SET:
-                return start.moment.isoformat(" ", "seconds")
+                return (start.moment + offset * (name == "creation_time")).isoformat(" ", "seconds")
     return ""

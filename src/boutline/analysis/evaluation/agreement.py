@@ -1,81 +1,19 @@
-"""How far two sets of bouts agree: pooled, and one recording at a time."""
+"""How far predictions agree with labels, one recording at a time."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
-from boutline.analysis.bootstrap import Resampler, Statistic, Sums, ratio, reported, sum_by_group
+from boutline.analysis.bootstrap import Sums, ratio, reported
 from boutline.analysis.evaluation.counts import Compared, tally_behaviors
 from boutline.core import spans
 from boutline.core.bouts import Bouts
 from boutline.core.ethogram import Ethogram
-from boutline.core.spans import Floats, Spans
+from boutline.core.spans import Spans
 
 SHARES = ("accuracy", "precision", "recall", "f1")
 INTERVAL_COLUMNS = ["recording", "subject", "behavior", "start_s", "scored_s", "predicted_s"]
-
-
-def _kappa(sums: Sums) -> Floats:
-    """Cohen's kappa over time, which is what kappa over frames tends to."""
-    total, true, predicted = sums["observed_s"][..., None], sums["true_s"], sums["predicted_s"]
-    by_chance = true * (total - predicted) + predicted * (total - true)
-    differing = true + predicted - 2 * sums["shared_s"]
-    return 1 - ratio(differing * total, np.where(by_chance > 1e-9 * total**2, by_chance, 0))
-
-
-FIGURES: dict[str, Statistic] = {
-    "kappa": _kappa,
-    "event_precision": lambda sums: ratio(sums["matched"], sums["predicted"]),
-    "event_recall": lambda sums: ratio(sums["matched"], sums["true"]),
-    "event_f1": lambda sums: ratio(2 * sums["matched"], sums["true"] + sums["predicted"]),
-    "count_error": lambda sums: ratio(sums["miscounted"], sums["true"]),
-}
-# The sums that each pair's row shows, and their columns.
-SUM_COLUMNS = {
-    "true": "truth_bouts",
-    "predicted": "other_bouts",
-    "matched": "matched_bouts",
-    "true_s": "truth_s",
-    "predicted_s": "other_s",
-    "shared_s": "shared_s",
-}
-
-
-def agree(
-    pairs: Sequence[Compared], ethogram: Ethogram, tolerance_s: float, *, onsets_only: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a row for each pair and behavior, and one for each behavior and pooled figure."""
-    tallies = [
-        tally_behaviors(p.truth, p.predicted, ethogram, tolerance_s, onsets_only) for p in pairs
-    ]
-    sums = {name: np.stack([tally[name] for tally in tallies]) for name in tallies[0]}
-    columns = {
-        "behavior": np.tile(ethogram.names, len(pairs)),
-        "observed_s": np.repeat(sums["observed_s"], len(ethogram.names)),
-        **{column: sums[name].ravel() for name, column in SUM_COLUMNS.items()},
-        **{name: figure(sums).ravel() for name, figure in FIGURES.items()},
-    }
-    per_pair = pd.DataFrame(columns).astype({key: int for key in columns if key.endswith("bouts")})
-
-    group_of = np.unique([pair.group for pair in pairs], return_inverse=True)[1]
-    by_group = sum_by_group(tallies, group_of)
-    resampler = Resampler(by_group, by_group)
-
-    def pooled(column: int, name: str) -> dict[str, object]:
-        true, predicted = (float(resampler.totals[key][column]) for key in ("true", "predicted"))
-        trials = {"event_precision": predicted, "event_f1": (true + predicted) / 2}.get(name, true)
-        unbounded, minimum = name == "count_error", -1 if name == "kappa" else 0
-        estimate = resampler.estimate(
-            lambda s: FIGURES[name](s)[..., column], trials, unbounded=unbounded, minimum=minimum
-        )
-        row = asdict(estimate) | ({} if group_of.max() else {"low": None, "high": None})
-        del row["baseline"]
-        return {"behavior": ethogram.names[column], "metric": name, **row}
-
-    rows = [pooled(column, name) for column in range(len(ethogram.names)) for name in FIGURES]
-    return per_pair.round(6), pd.DataFrame(rows).astype(dict.fromkeys(list(rows[0])[2:], float))
 
 
 def by_recording(pairs: Sequence[Compared], ethogram: Ethogram, tolerance_s: float) -> pd.DataFrame:

@@ -96,12 +96,12 @@ def _filling(bouts: Bouts) -> str | None:
     return names[0] if whole else None
 
 
-def time_of(bouts: Bouts, behavior: Behavior) -> Spans:
+def time_of(bouts: Bouts, behavior: Behavior, reach_s: float = POINT_REACH_S) -> Spans:
     """Return the time that a behavior takes up."""
     behavior_bouts = bouts.of(behavior.name)
     if behavior.kind == "state" or not len(behavior_bouts):
         return behavior_bouts
-    return spans.intersect(spans.widen(behavior_bouts, POINT_REACH_S), bouts.observed)
+    return spans.intersect(spans.widen(behavior_bouts, reach_s), bouts.observed)
 
 
 def count_matches(
@@ -116,7 +116,7 @@ def count_matches(
         return 0
     reach_s = tolerance_s + spans.EPSILON_S
     i, j = spans.pairs_between(
-        np.searchsorted(predicted[:, 1], truth[:, 0] - reach_s, "left"),
+        np.searchsorted(np.maximum.accumulate(predicted[:, 1]), truth[:, 0] - reach_s, "left"),
         np.searchsorted(predicted[:, 0], truth[:, 1] + reach_s, "right"),
     )
     a, b = truth[i], predicted[j]
@@ -133,12 +133,17 @@ def count_matches(
 
 
 def tally_behaviors(
-    truth: Bouts, other: Bouts, ethogram: Ethogram, tolerance_s: float, onsets_only: bool = False
+    truth: Bouts,
+    other: Bouts,
+    ethogram: Ethogram,
+    tolerance_s: float,
+    onsets_only: bool = False,
+    point_reach_s: float = POINT_REACH_S,
 ) -> dict[str, Floats]:
     """Compare the `other` bouts, which count as predicted, with the truth, by behavior."""
-    true_time = [time_of(truth, behavior) for behavior in ethogram.behaviors]
-    predicted_time = [time_of(other, behavior) for behavior in ethogram.behaviors]
-    pairs = [(truth.of(name), other.of(name)) for name in ethogram.names]
+    true_time = [time_of(truth, behavior, point_reach_s) for behavior in ethogram.behaviors]
+    predicted_time = [time_of(other, behavior, point_reach_s) for behavior in ethogram.behaviors]
+    pairs = [(truth.each(name), other.each(name)) for name in ethogram.names]
     counts = np.array([(len(a), len(b)) for a, b in pairs], dtype=float)
     matched = [count_matches(*pair, tolerance_s, onsets_only=onsets_only) for pair in pairs]
     return {

@@ -9,14 +9,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 
 from boutline.core.bouts import Label
 from boutline.core.label_rows import LabelOptions, with_option
 from boutline.core.messages import InputError
 from boutline.core.recording import Spellings, is_later_chapter
 from boutline.core.spans import EPSILON_S
-from boutline.formats.labels.columns import Columns
+from boutline.formats.labels.columns import Columns, role_of
 from boutline.formats.labels.common import ParsedLabels, path_in
 from boutline.formats.labels.observation import Observation
 from boutline.formats.labels.rows import read_rows
@@ -83,6 +83,7 @@ def read_boris_export(
     for line in sheet.top[:-1]:
         if len(line) > 1 and line[1].strip():
             above[_plain(line[0])].append(line[1].strip())
+    variables = _variables_above(sheet)
     keys = {_plain(key): key for key in table.headings}
     keys |= {"file": columns["recording"]} if "recording" in columns else {}
     shown = {
@@ -107,7 +108,14 @@ def read_boris_export(
         if options.recording and len(observation.files) < 2 and len(rows) < 2:
             lengths_s = [observation.total_s]
             observation = replace(observation, files=[options.recording], lengths_s=lengths_s)
-        parsed.observations.append(observation)
+        parsed.observations.append(replace(observation, variables=variables))
+
+
+def _variables_above(sheet: Sheet) -> dict[str, str]:
+    """A tabular export lists the independent variables last of all that is above its header."""
+    pairs = [(line[0].strip(), line[1].strip()) for line in sheet.top[:-1] if len(line) > 1]
+    after = list(dropwhile(lambda pair: squashed(pair[0]) != "variable", pairs))[1:]
+    return {name: value for name, value in after if name and value and role_of(name) != "scorer"}
 
 
 @dataclass

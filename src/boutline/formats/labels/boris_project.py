@@ -73,7 +73,7 @@ def _observation(name: str, place: str, stored: Json, ethogram: Json, player: in
     if player == 2 and "time offset second player" in stored:
         later_s = finite(stored["time offset second player"])
     stated = stored.get("independent_variables") or {}
-    variables = {key: str(value) for key, value in stated.items() if value}
+    variables = {key: str(value) for key, value in stated.items() if value not in ("", None)}
     annotator = variables.pop(next((key for key in variables if role_of(key) == "scorer"), ""), "")
     # The interval is in the player's time. Only the events have the offset added.
     first_s, last_s = map(finite, stored.get("observation time interval") or (0, 0))
@@ -81,10 +81,12 @@ def _observation(name: str, place: str, stored: Json, ethogram: Json, player: in
     if first_s or last_s:
         interval_s = first_s - later_s, (last_s or math.inf) - later_s
     paths = [path_in(file) for file in files]
-    observation = Observation(name, place, files=paths, lengths_s=lengths_s, scorer=annotator)
+    observation = Observation(
+        name, place, files=paths, lengths_s=lengths_s, scorer=annotator, variables=variables
+    )
     offset_s = finite(stored.get("time offset") or 0)
     try:
-        rows = _bouts(observation, stored["events"], ethogram, variables)
+        rows = _bouts(observation, stored["events"], ethogram)
     except ValueError as error:
         skip = with_option(f'--skip-observation "{name}"')
         problem = f"{error} Or leave the observation out, by {skip}."
@@ -111,7 +113,7 @@ def _observation(name: str, place: str, stored: Json, ethogram: Json, player: in
     return replace(observation, rows=rows, interval_s=interval_s)
 
 
-def _bouts(observation: Observation, events: Any, ethogram: Json, variables: Json) -> list[Label]:
+def _bouts(observation: Observation, events: Any, ethogram: Json) -> list[Label]:
     points, edges = [], []
     for number, (time, subject, code, modifiers, comment, *_) in enumerate(events, 1):
         place, behavior = f"{observation.place}, row {number}", str(code).strip()
@@ -125,7 +127,7 @@ def _bouts(observation: Observation, events: Any, ethogram: Json, variables: Jso
         except (TypeError, ValueError):
             raise ValueError(f'{place}: "{code}" has no time. Give it one.') from None
         details = subject.strip(), tidy_modifiers(modifiers.split("|"))
-        others = {**variables, "comment": comment} if comment else variables
+        others = {"comment": comment} if comment else {}
         event = Label(observation.name, behavior, time_s, time_s, place, *details, others=others)
         if ethogram[behavior]["type"].casefold().startswith("state"):
             edges.append((event, None))

@@ -1,8 +1,8 @@
 """An observation of BORIS: events on one clock, over files that play in sequence."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from boutline.core.bouts import Label
@@ -18,6 +18,7 @@ class Observation:
     """`rows` count from the start of the first file. A length that is not stated is infinite.
 
     One without `files` was scored live. One with a `problem` is refused, if it is wanted at all.
+    Its independent `variables` go to each of its rows.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Observation:
     interval_s: tuple[float, float] | None = None
     scorer: str = ""
     problem: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def placeable(self) -> bool:
@@ -78,6 +80,7 @@ class Observation:
                 observation=self.name,
                 scorer=row.scorer or self.scorer,
                 clock="player" if self.files else "video",
+                others={**self.variables, **row.others},
             )
             for row in rows
         ]
