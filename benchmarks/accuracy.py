@@ -186,7 +186,7 @@ def show_figure(title, by_seed, remark=""):
     mean = pd.DataFrame(by_seed)[["value", "low", "high"]].astype(float).mean()
     seeds = ", ".join(f"{figure['value']:.3f}" for figure in by_seed)
     print(
-        f"{title:56}{mean['value']:.3f} ({mean['low']:.2f} to {mean['high']:.2f}); "
+        f"{title:56} {mean['value']:.3f} ({mean['low']:.2f} to {mean['high']:.2f}); "
         f"seeds {seeds}{remark}",
         flush=True,
     )

@@ -67,6 +67,22 @@ def test_a_subjects_table_says_who_was_present_and_did_nothing(summary):
         summary(*rows, header=SUBJECTS, subjects="subject,sex\nmother,f", by="sex")
 
 
+def test_the_narrower_row_of_a_subjects_table_holds(summary):
+    rows = "a,observed,0,100,", "a,x,10,20,Ada", "a,x,60,70,Ada", "b,observed,0,100,", "b,x,1,2,Bo"
+
+    def watched_s(*lines, **options):
+        table = "\n".join(["subject,recording,present,start_s,end_s", *lines])
+        wide = summary(*rows, header=SUBJECTS, subjects=table, subject="Ada", **options).wide
+        return wide.observed_s.tolist()
+
+    assert watched_s("Ada,all") == [100, 100]
+    assert watched_s("Ada,b,no", "Ada,all") == watched_s("Ada,all,no", "Ada,a") == [100]
+    assert watched_s("Ada,all", "Ada,b,,0,50", "Ada,a,no,30,50") == [80, 50]
+    assert watched_s("Ada,b,,0,50", covariates="clip,usable_s\na,90\nb,80") == [90, 40]
+    with pytest.raises(boutline.InputError, match='such as "x" at 60 s'):
+        watched_s("Ada,a,,0,40")
+
+
 def test_a_subjects_table_names_the_one_animal_of_each_recording(summary):
     rows = [f"{name},{row}" for name in "abc" for row in ("observed,0,10", "x,1,2")]
     result = summary(*rows, subjects="video,animal\na,Ann\nb,Ann\nc,Bo", by="subject")
@@ -91,6 +107,13 @@ def test_each_animal_can_have_equal_weight(summary):
     )
     equal = summary(*rows, header=SUBJECTS, equal_weight=True)
     assert pooled(equal, *figures)["x"] == pytest.approx([0.3, (90 + 25) / 2, (30 + 90) / 2])
+    unended = summary(
+        *rows, "c,observed,0,99,cy", "c,x,4,99,cy", header=SUBJECTS, equal_weight=True
+    )
+    assert pooled(unended, "mean_duration_s", "mean_duration_s_low")["x"] == [
+        -1,
+        (90 + 25 + 95) / 3,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -158,6 +181,22 @@ def test_covariates_from_any_spreadsheet_with_usable_time(summary):
     }.items():
         with pytest.raises(boutline.InputError, match=problem):
             summary(*rows, covariates=text)
+
+
+def test_unusable_time_comes_out_of_the_pauses_of_each_bin(summary):
+    bins = summary(
+        "a,observed,0,3600", "a,x,100,1700", covariates="clip,usable_s\na,1800", bin_s=1800
+    ).bins
+    assert bins.observed_s.tolist() == [1620, 180]
+
+
+def test_a_value_has_one_spelling_in_every_table(summary):
+    table = "clip;mass;diet\na;1,5;Seeds\nb;1,50;seeds\nc;20;Fruit"
+    wide = summary(*(f"{name},x,1,2" for name in "abc"), covariates=table).wide
+    assert (wide.mass.tolist(), wide.diet.tolist()) == (
+        ["1.5", "1.5", "20"],
+        ["Seeds", "Seeds", "Fruit"],
+    )
 
 
 def budgets(shares, *, paired):

@@ -110,6 +110,14 @@ def test_a_bout_criterion_joins_and_drops_but_not_across_unwatched_time(summary)
     assert row_of(result.pooled, behavior="peck").mean_duration_s == 1
     assert '2 s ("feed"), 1.5 s ("peck") apart were joined' in result.methods
     assert summary(*rows, gap_s=1).pooled.bouts.tolist() == [4, 4], "a pause of just that stays"
+    assert summary(*rows, gap_s=2).pooled.bouts.tolist() == [3, 4], "point events must be named"
+
+
+def test_joined_bouts_of_exclusive_states_share_no_time(summary):
+    rows = "a,observed,0,100", "a,feed,0,40", "a,rest,40,45", "a,feed,49,100"
+    table = summary(*rows, gap_s=10).summary
+    assert table[["bouts", "total_s"]].values.tolist() == [[1, 95], [1, 5]]
+    assert summary(*rows, gap_s=10, least_s=6).summary.total_s.tolist() == [100, 0]
 
 
 @pytest.mark.parametrize("length_s", [120, 840, 36000])

@@ -23,10 +23,21 @@ def apply_criterion(
     lasting = {name for bouts in joined for name in gaps_s if spans.total(bouts.of(name))}
     behaviors = tuple(Behavior(b.name) if b.name in lasting else b for b in ethogram.behaviors)
     states = {b.name: least_s[b.name] for b in behaviors if b.kind == "state" and b.name in least_s}
-    return [
-        replace(record, bouts=_changed(bouts, states, _long_enough))
-        for record, bouts in zip(records, joined, strict=True)
-    ], Ethogram(behaviors, exclusive=False)
+    competing = [ethogram.names[column] for column in ethogram.competing_columns]
+    changed = []
+    for record, bouts in zip(records, joined, strict=True):
+        bouts = _changed(bouts, states, _long_enough)
+        changed.append(replace(record, bouts=_in_one_state(bouts, record.bouts, competing)))
+    return changed, Ethogram(behaviors, ethogram.exclusive and behaviors == ethogram.behaviors)
+
+
+def _in_one_state(joined: Bouts, before: Bouts, competing: Sequence[str]) -> Bouts:
+    """A bout may now span a brief other state, whose time stays in that state's budget."""
+    taken = {name: spans.intersect(joined.of(name), before.of(name)) for name in competing}
+    for name in competing:
+        others = spans.union(*(taken[other] for other in competing if other != name))
+        taken[name] = spans.union(taken[name], spans.subtract(joined.of(name), others))
+    return replace(joined, by_behavior={**joined.by_behavior, **taken})
 
 
 def _changed(

@@ -203,6 +203,10 @@ class _Pooler:
         """`sums` and `group_of` are for each animal."""
         figure = FIGURES[name]
         top, bottom = figure.scale * sums[figure.top], sums[figure.bottom]
+        if self._equal_weight and bottom.any() and top[bottom == 0].any():
+            # The mean of an animal none of whose bouts was seen to end is at least their time.
+            ends = np.where(bottom > 0, bottom, sums["bouts"].clip(min=1))
+            return Pooled(low=(top / ends)[top > 0].mean())
         if self._equal_weight:
             top, bottom = np.nan_to_num(ratio(top, bottom)), (bottom > 0).astype(float)
         telling = (top > 0) | (bottom > 0)

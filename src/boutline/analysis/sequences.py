@@ -32,8 +32,7 @@ class Sequences:
     A stretch is unbroken observed time. A bout or a pause lies in one stretch, and `start_seen` and
     `end_seen` say whether it began and ended there. A bout is `resumed` if it was going on both
     before and after some unobserved time. `pause_s` is the pause before it, if all of that was
-    seen. Bouts with different modifiers may overlap, but none before it does from
-    `covers_from_s` on.
+    seen. Bouts with different modifiers may overlap.
     """
 
     records: Sequence[SubjectBouts]
@@ -62,6 +61,15 @@ class Sequences:
         kinds = {record.inapplicable for record in self.records}
         rows = {kind: [name not in kind for name in self.ethogram.names] for kind in kinds}
         return np.array([rows[record.inapplicable] for record in self.records], bool)
+
+    @cached_property
+    def time_taken(self) -> pd.DataFrame:
+        """The time that counts in each behavior's budget, which has none of it twice."""
+        if not any(record.bouts.by_modifiers for record in self.records):
+            return self.bouts
+        pieces = [record.bouts.of(name) for record in self.records for name in self.ethogram.names]
+        record, behavior = np.divmod(np.arange(len(pieces)), len(self.ethogram.names))
+        return _table(pieces, record=record, behavior=behavior)
 
     @cached_property
     def is_state(self) -> Flags:
@@ -113,7 +121,6 @@ def _bouts(
         follows=follows,
         paused_from_s=np.where(paused, before_s, np.nan),
         pause_s=np.where(paused & follows, starts_s - before_s, np.nan),
-        covers_from_s=np.clip(before_s, starts_s, ends_s),
     )
 
 

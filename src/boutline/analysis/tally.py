@@ -91,7 +91,7 @@ class Tally:
             name: self._sum(self.of_pause, pauses["behavior"], of_pauses[name])
             for name in of_pauses
         }
-        sums["total_s"] = self._seconds(bouts.assign(start_s=bouts["covers_from_s"]))
+        sums["total_s"] = self._seconds(sequences.time_taken)
         observed_s = self._seconds(stretches.assign(behavior=0))[:, :1]
         observed_s = np.where(np.isinf(observed_s), np.nan, observed_s)
         sums["observed_s"] = np.repeat(observed_s, self._shape[1], axis=1)
@@ -122,15 +122,15 @@ class Tally:
         stated = np.array([record.usable_s for record in self.sequences.records], float)
         if np.isnan(stated).all():
             return {}
-        record, changed = self.windows["record"].to_numpy(), {}
-        whole = {
-            name: pd.DataFrame(sums[name]).groupby(record).transform("sum").to_numpy()
-            for name in ("observed_s", "paused_s")
-        }
-        lost_s = np.nan_to_num(whole["observed_s"] - stated[record, None])
-        for name, whole_s in whole.items():
-            changed[name] = sums[name] * (1 - np.nan_to_num(ratio(lost_s, whole_s))).clip(min=0)
-        return changed
+        record = self.windows["record"].to_numpy()
+
+        def of_record(values: Floats) -> Floats:
+            return pd.DataFrame(values).groupby(record).transform("sum").to_numpy()
+
+        idle_s = sums["observed_s"] - sums["total_s"]
+        lost_s = np.nan_to_num(of_record(sums["observed_s"]) - stated[record, None])
+        kept = (1 - np.nan_to_num(ratio(lost_s, of_record(idle_s)))).clip(min=0)
+        return {"observed_s": sums["total_s"] + kept * idle_s, "paused_s": kept * sums["paused_s"]}
 
     def figures(self) -> dict[str, Floats]:
         """Return each of the `FIGURES`, which is NaN where it is not defined."""

@@ -19,13 +19,18 @@ from boutline.footage.recordings import described_as_in, find_recordings, with_s
 from boutline.footage.timelines import timelines_of, with_edges
 from boutline.formats.settings import read_ethogram
 from boutline.labelling.align import check_behaviors
-from boutline.labelling.covariates import with_covariates, with_label_columns, with_usable_time
+from boutline.labelling.covariates import (
+    spelt_alike,
+    with_covariates,
+    with_label_columns,
+    with_usable_time,
+)
 from boutline.labelling.read import read_labels
 from boutline.labelling.subjects import (
     events_of_recordings,
     with_recordings_apart,
-    with_subjects_table,
 )
+from boutline.labelling.subjects_table import with_subjects_table
 from boutline.labelling.to_bouts import read_subject_bouts, with_recordings
 from boutline.report.methods import Origin
 from boutline.reviewing.predictions import has_predictions
@@ -119,7 +124,9 @@ def described(
     records = with_recordings_apart(
         records, scoring.ethogram.names, events_of_recordings(records), diagnostics
     )
-    records = with_groups(with_usable_time(records), group_by, diagnostics, stated=stated)
+    records = with_groups(
+        with_usable_time(spelt_alike(records)), group_by, diagnostics, stated=stated
+    )
     if untimed := {
         r.recording.name: None for r in records if math.isinf(spans.total(r.bouts.observed))
     }:
@@ -190,11 +197,18 @@ def behavior_named(name: str, ethogram: Ethogram, option: str) -> str:
 def seconds_by_behavior(
     given: float | Mapping[str, float] | None, ethogram: Ethogram, option: str
 ) -> dict[str, float]:
-    """Read one number for all the behaviors, or a number for each of some. "" names the rest."""
+    """Read a number for each of some behaviors. One without a name, or named "", is for the states.
+
+    If there are no states, it is for the point events.
+    """
     stated = given if isinstance(given, Mapping) else {} if given is None else {"": given}
     if not all(0 <= seconds < math.inf for seconds in stated.values()):
         raise InputError(f"{option} takes a number of seconds, 0 or more.")
     named = {
         behavior_named(name, ethogram, option): seconds for name, seconds in stated.items() if name
     }
-    return (dict.fromkeys(ethogram.names, stated[""]) if "" in stated else {}) | named
+    return (
+        dict.fromkeys(ethogram.names_of("state") or ethogram.names, stated[""])
+        if "" in stated
+        else {}
+    ) | named

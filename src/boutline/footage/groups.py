@@ -1,6 +1,7 @@
 """Deciding which recordings are held out together, and which are pooled together."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -81,7 +82,7 @@ def with_groups(
     groups = [record.recording.group for record in records]
     cells = [cell_of(record.recording, GROUP) for record in records]
     if column and column_key(column) != GROUP:
-        cells = [value or "" for value in values_by(column, records, diagnostics)]
+        cells = [value or "" for value in values_by(column, records)]
     if any(cells):
         if blank := [
             r.name for r, cell in zip(records, cells, strict=True) if r.animal and not cell
@@ -119,7 +120,10 @@ def _by_shared_animals(
                 f"{pluralize(len(set(joined)), 'group')}. If one name stands for different "
                 "animals, give --group-by recording."
             )
-        return joined
+        names: dict[str, set[str]] = defaultdict(set)
+        for group, record in zip(joined, records, strict=True):
+            names[group] |= {record.subject} - {""}
+        return [min(names[group]) if len(names[group]) == 1 else group for group in joined]
     if len(set(joined)) < len(set(groups)):
         diagnostics.note(
             "The same subjects recur throughout, so their names are taken for roles, and each "
@@ -134,32 +138,20 @@ def is_hour(column: str, recordings: Iterable[Recording]) -> bool:
     return column_key(column) == HOUR and HOUR not in map(column_key, headings)
 
 
-def values_by(
-    column: str, records: Sequence[SubjectBouts], diagnostics: Diagnostics
-) -> list[str | None]:
+def values_by(column: str, records: Sequence[SubjectBouts]) -> list[str | None]:
     """Return each record's value in a column. Beside named animals, a nameless one may lack it."""
     key, named = column_key(column), any(record.subject for record in records)
     if key == SUBJECT and named:
-        values: list[str | None] = list(map(Spellings(), (record.subject for record in records)))
-    else:
-        always = key in ("file", "recording", GROUP) or not named
-        filled = [
-            n for n, r in enumerate(records) if always or r.subject or cell_of(r.recording, key)
-        ]
-        named_so = [
-            replace(r.recording, name=r.name) if r.subject and not always else r.recording
-            for r in map(records.__getitem__, filled)
-        ]
-        values = list(
-            map(
-                dict(zip(filled, groups_by(column, named_so), strict=True)).get, range(len(records))
-            )
-        )
-    if left := [r.name for r, value in zip(records, values, strict=True) if r.animal and not value]:
-        diagnostics.note(
-            f"The figures by {column} leave out {format_names(left, 3)}, where no animal is named."
-        )
-    return [value or None for value in values]
+        return [name or None for name in map(Spellings(), (record.subject for record in records))]
+    if key in ("file", "recording", GROUP) or not named:
+        return list(groups_by(column, [record.recording for record in records]))
+    filled = {
+        number: replace(record.recording, name=record.name)
+        for number, record in enumerate(records)
+        if record.subject or cell_of(record.recording, key)
+    }
+    values = dict(zip(filled, groups_by(column, [*filled.values()]), strict=True))
+    return list(map(values.get, range(len(records))))
 
 
 def strata_of(whole: Tally, by: Sequence[str], diagnostics: Diagnostics) -> list[Strata]:
@@ -167,14 +159,17 @@ def strata_of(whole: Tally, by: Sequence[str], diagnostics: Diagnostics) -> list
     records = whole.sequences.records
     columns = list({column_key(column): column for column in by}.values())
     hourly = [column for column in columns if is_hour(column, (r.recording for r in records))]
-    watched = [number for number, record in enumerate(records) if len(record.bouts.observed)]
-    values: dict[str, dict[int, str | None]] = {
-        column: dict(
-            zip(watched, values_by(column, [records[n] for n in watched], diagnostics), strict=True)
-        )
-        for column in columns
-        if column not in hourly
+    watched = {
+        number: record for number, record in enumerate(records) if len(record.bouts.observed)
     }
+    values = {}
+    for column in (column for column in columns if column not in hourly):
+        values[column] = dict(zip(watched, values_by(column, [*watched.values()]), strict=True))
+        if left := [r.name for n, r in watched.items() if r.animal and not values[column][n]]:
+            diagnostics.note(
+                f"The figures by {column} leave out {format_names(left, 3)}, where no animal is "
+                "named."
+            )
     hours = Tally(whole.sequences, _hours(records, diagnostics)) if hourly else whole
     crossed = [*values, *hourly][:2]
     strata = []

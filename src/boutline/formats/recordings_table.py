@@ -66,6 +66,11 @@ def read_recordings_table(path: Path) -> list[Recording]:
         files = []
         for row in rows:
             chapter = _chapter(row, path.parent, scanned=scanned)
+            typed = "" if scanned else row.cells.get("duration_s", "")
+            if typed not in ("", "NA") and seconds_in(typed) is None and not chapter.path.exists():
+                errors.append(
+                    f'{table.place(row)}: duration_s "{typed}" is not a time. Write seconds.'
+                )
             columns = {heading: row.cells[key] for key, heading in user_columns.items()}
             files.append(Recording(name, (chapter,), name, columns, starts[row.number]))
         recordings.append(in_sequence(name, files, min(groups, default=name)))
@@ -77,6 +82,8 @@ def read_times(table: Table) -> dict[int, Start | None]:
     """Return each row's start, by its number, and rewrite its lengths of time as plain seconds."""
     day_first = day_comes_first(row.cells.get("start_time", "") for row in table.rows)
     marks = {key: decimal_mark(table.values(key), table.delimiter) for key in SUMMED}
+    # Alone among commas, "1,800" is as likely to be half an hour as to be two seconds.
+    marks = {key: None if mark == table.delimiter == "," else mark for key, mark in marks.items()}
     starts, errors = {}, []
     for row in table.rows:
         try:

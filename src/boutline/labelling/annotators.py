@@ -158,8 +158,7 @@ def by_scorer(labels: Sequence[Label]) -> dict[str, list[Label]]:
     shared = [label for label in labels if _is_everyones(label)]
     scored = {name: set(map(_stem, own)) for name, own in rows.items()}
     return {
-        name: rows[name] + [row for row in shared if _stem(row) in scored[name]]
-        for name in sorted(rows, key=name_key)
+        name: rows[name] + [row for row in shared if _stem(row) in scored[name]] for name in rows
     }
 
 

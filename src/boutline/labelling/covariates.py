@@ -23,6 +23,8 @@ OF_A_BOUT = re.compile(
     r"(comment|note|remark|modifier|duration|start|stop|end|image|frame).*"
     r"|score|source|clocktime|file|behavioralcategory|behaviortype"
 )
+# Three digits after a comma may be thousands, and are left as they are.
+DECIMAL_COMMA = re.compile(r"-?\d+(,(\d\d?|\d{4,}))?")
 # Each column's key, its heading, and the first row that has each of its values.
 Columns = dict[str, tuple[str, dict[str, Label]]]
 
@@ -208,11 +210,19 @@ def with_covariates(
             f"{path.name} has no row for {pluralize(len(missing), 'recording')} "
             f"({format_names(missing, 3)})."
         )
-    described = list(records)
+    described, overruled = list(records), dict[str, str]()
     for number, rows in rows_of.items():
         record = with_cells(records[number], table, rows, {key})
+        for heading, cell in records[number].recording.columns.items():
+            if cell and name_key(cell) != name_key(record.recording.columns[heading]):
+                overruled.setdefault(heading, record.recording.name)
         start = starts[rows[0].number] or record.recording.start
         described[number] = replace(record, recording=replace(record.recording, start=start))
+    for heading, name in overruled.items():
+        diagnostics.note(
+            f'{path.name} gives "{name}" another {heading} than the labels or the footage do. Its '
+            "own is used."
+        )
     return described
 
 
@@ -230,6 +240,31 @@ def with_cells(
     return record.described(
         {heading: cell for heading, cell in cells.items() if cell not in ("", "NA")}
     )
+
+
+def spelt_alike(records: Sequence[SubjectBouts]) -> list[SubjectBouts]:
+    """Give each value of a column one spelling, and its numbers a decimal point, as R needs."""
+    values: dict[str, dict[str, str]] = defaultdict(dict)
+    for record in records:
+        for heading, cell in record.recording.columns.items():
+            values[heading][cell] = cell
+    for cells in values.values():
+        numbers, spelt = all(DECIMAL_COMMA.fullmatch(cell) for cell in cells if cell), Spellings()
+        for cell in cells:
+            plain = (
+                cell.replace(",", ".").rstrip("0").rstrip(".") if numbers and "," in cell else cell
+            )
+            cells[cell] = spelt(plain)
+    return [
+        record.described(
+            {
+                name: values[name][cell]
+                for name, cell in record.recording.columns.items()
+                if values[name][cell] != cell
+            }
+        )
+        for record in records
+    ]
 
 
 def with_usable_time(records: Sequence[SubjectBouts]) -> list[SubjectBouts]:

@@ -57,8 +57,11 @@ def with_shared_names(
 ) -> list[list[Label]]:
     """Give a video one name, if each scorer's computer had it in another place."""
     known: dict[tuple[str, ...], str] = {}
-    renamed = []
-    for rows in sides:
+    renamed = {}
+    # The scorer with most videos shows best which folders tell them apart.
+    for number, rows in sorted(
+        enumerate(sides), key=lambda side: -len({row.recording for row in side[1]})
+    ):
         paths = {row.recording: tuple(plain_name(row.recording).split("/")) for row in rows}
         free = defaultdict(list)
         for path in known.keys() - paths.values():
@@ -76,8 +79,8 @@ def with_shared_names(
                 f'"{moved[0]}" and "{names[moved[0]]}" are taken for the same video '
                 f"({pluralize(len(moved), 'such pair')} in all)."
             )
-        renamed.append([replace(row, recording=names[row.recording]) for row in rows])
-    return renamed
+        renamed[number] = [replace(row, recording=names[row.recording]) for row in rows]
+    return [renamed[number] for number in range(len(sides))]
 
 
 def _same_video(path: tuple[str, ...], others: Sequence[tuple[str, ...]]) -> tuple[str, ...] | None:

@@ -36,6 +36,9 @@ from boutline.labelling.read import files_among, read_labels
 from boutline.labelling.to_bouts import Layout, to_bouts
 from boutline.video.container import is_still
 
+# The lower quartile of a behavior's bouts, or of its pauses, is a brief one.
+BRIEF = 0.25
+
 
 @dataclass(frozen=True)
 class StudyInputs:
@@ -304,4 +307,4 @@ def bout_lengths_s(labelled: Sequence[Labelled], name: str) -> Floats:
 def brief_bout_s(labelled: Sequence[Labelled], name: str) -> float:
     """Return their lower quartile, which is infinite if there are none."""
     lengths_s = bout_lengths_s(labelled, name)
-    return float(np.quantile(lengths_s, 0.25)) if len(lengths_s) else np.inf
+    return float(np.quantile(lengths_s, BRIEF)) if len(lengths_s) else np.inf

@@ -129,7 +129,7 @@ def describe_summary(
         f"Latencies ran from {latency_from}, and were censored where unbroken observation ended. "
         "Mean latencies were restricted to the longest time that all the compared Kaplan-Meier "
         "curves reached.",
-        "Each animal had equal weight."
+        "Each figure was the mean of the animals' own, and each animal weighed the same in a curve."
         if choices.equal_weight
         else "Time and bouts were pooled over animals." * bool(named),
         f"In bins of {choices.bin_s:g} s, a bout was counted in the bin where it began."

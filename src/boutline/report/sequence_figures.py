@@ -79,7 +79,9 @@ def _raster(sequences: Sequences, rows: list[int], palette: Palette) -> Figure:
         axes.add_collection(shapes)
 
     bars(stretches, "known_to_s", 0, lanes, PALE, 0)
-    for name in palette.shown:
+    # Longer bouts are drawn first, so that one which spans another does not hide it.
+    longest = (bouts["end_s"] - bouts["start_s"]).groupby(bouts["behavior"]).max()
+    for name in sorted(palette.shown, key=lambda name: -longest.get(ethogram.names.index(name), 0)):
         lane = (
             above + states.index(name) * (not exclusive)
             if name in states
@@ -87,7 +89,11 @@ def _raster(sequences: Sequences, rows: list[int], palette: Palette) -> Figure:
         )
         own = bouts[bouts["behavior"] == ethogram.names.index(name)]
         bars(own, "end_s", lane, 1, palette.color(name), 0.25 if name in states else 0.8)
-    axes.set_yticks(place, [shortened(sequences.records[row].name) for row in rows], fontsize=7)
+    records = [sequences.records[row] for row in rows]
+    alone = len({record.recording.name for record in records}) == len(records)
+    axes.set_yticks(
+        place, [shortened(r.recording.name if alone else r.name) for r in records], fontsize=7
+    )
     axes.set(
         xlim=(0, 1.005 * longest_s / unit_s),
         ylim=(len(rows) - 0.4, -0.6),

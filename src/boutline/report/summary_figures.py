@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ def pooled_drawings(
             if name == LATENCY:
                 caption += (
                     " An open triangle is an animal that had not begun when watching ended. The "
-                    "estimate is the restricted mean."
+                    "estimate is the mean, restricted to the dotted line."
                 )
             yield stem, caption, partial(_points, panels, palette, name, label, scale)
     for kind, (label, share) in CURVES.items():
@@ -113,7 +114,7 @@ def pooled_drawings(
         ):
             caption = (
                 f"{label}, as Kaplan-Meier curves. A tick is one that was cut off. A single curve "
-                "has its 95% confidence band."
+                "or pair of curves has 95% confidence bands."
             )
             yield f"{kind}_curves", caption, partial(_curves, panels, palette, kind, label, share)
     hourly = [stratum for stratum in pooled if stratum.hourly]
@@ -140,7 +141,7 @@ def _by_behavior(strata: Sequence[Stratum], palette: Palette, most: int) -> ByBe
 def _panels(
     titles: Sequence[str], height: float, x: str, y: str = "", *, sharey: bool = True
 ) -> tuple[Figure, list[Axes]]:
-    across = min(len(titles), ACROSS)
+    across = 2 if len(titles) == 4 else min(len(titles), ACROSS)
     down = -(-len(titles) // across)
     figure = Figure(figsize=(2.3 * across if across > 1 else 3.2, down * (height + 0.65) - 0.65))
     spacing = {"hspace": 0.65 / height, "wspace": 0.14 if sharey else 0.34}
@@ -150,7 +151,8 @@ def _panels(
         if number >= len(titles):
             axes.remove()
             continue
-        axes.set_title(titles[number], loc="left", fontsize="medium", y=1)
+        letter = f"({ascii_lowercase[number]}) " * (len(titles) > 1)
+        axes.set_title(letter + titles[number], loc="left", fontsize="medium", y=1)
         axes.set(xlabel=x * (number + across >= len(titles)), ylabel=y * (number % across == 0))
         axes.locator_params(nbins=4)
     return figure, list(grid[: len(titles)])
@@ -197,6 +199,11 @@ def _points(panels: ByBehavior, palette: Palette, name: str, label: str, scale: 
         axes.plot(ends[:, 0], places, "D", color=INK, markersize=4, zorder=4, clip_on=False)
         axes.set(xlim=(-0.03 * limit, 1.03 * limit), ylim=(len(lanes) - 0.5, -0.5))
         axes.set_yticks(range(len(lanes)), lanes)
+        if name == LATENCY:
+            limits_s = np.array([stratum.totals["latency_limit_s"] for stratum in alike], float)
+            axes.vlines(
+                limits_s, np.add(places, -0.5), np.add(places, 0.5), GRAY, ":", linewidth=0.7
+            )
     return figure
 
 
@@ -247,15 +254,14 @@ def _curves(panels: ByBehavior, palette: Palette, kind: str, *labels: str) -> Fi
                 [np.ones(3), np.stack([curve.survival, curve.low, curve.high])[:, steps]]
             )
             share, low, high = 1 - shares if kind == "latency" else shares
-            marked = [*times_s.searchsorted(times_s[-1] * np.array([0.25, 0.5, 0.75]), "right") - 1]
-            line = lines[stratum.values] | {"markevery": marked if len(lines) > 1 else []}
+            line: dict[str, Any] = lines[stratum.values] | {"markevery": [-1] * (len(lines) > 1)}
             axes.step(times_s, share, where="post", color=color, **line)
             cut_off = np.r_[False, (-np.diff(curve.at_risk, append=0) > curve.ends)[steps]]
             if cut_off.sum() <= MAX_TICKS:
                 axes.plot(times_s[cut_off], share[cut_off], "|", color=color, markersize=4, mew=0.7)
-            if len(lines) == 1:
+            if len(lines) <= 2:
                 axes.fill_between(
-                    times_s, low, high, step="post", color=color, alpha=0.18, linewidth=0
+                    times_s, low, high, step="post", color=color, alpha=0.14, linewidth=0
                 )
         axes.set(xlim=(0, None), ylim=(-0.03, 1.03), yticks=[0, 0.5, 1])
     return figure
@@ -264,27 +270,24 @@ def _curves(panels: ByBehavior, palette: Palette, kind: str, *labels: str) -> Fi
 def _hours(panels: ByBehavior, palette: Palette) -> Figure:
     figure, grid = _panels(list(map(palette.label, panels)), 1.5, "Hour of day", sharey=False)
     lines = _lines(panels, figure, len(next(iter(panels.values()))[0].columns) - 1)
+    hours = [int(stratum.values[-1]) for alike in panels.values() for stratum in alike]
+    first, stop = (min(hours), max(hours) + 1) if max(hours) - min(hours) < 16 else (0, 24)
     for axes, (behavior, alike) in zip(grid, panels.items(), strict=True):
         name = BUDGET if behavior in palette.ethogram.names_of("state") else RATE
-        (_, label, scale), color, highest = POINTS[name], palette.color(behavior), 0.0
-        for number, (values, line) in enumerate(lines.items()):
-            ends = np.full((24, 3), np.nan)
-            for stratum in (stratum for stratum in alike if stratum.values[:-1] == values):
-                estimate = stratum.estimates[name]
-                ends[int(stratum.values[-1])] = estimate.value, estimate.low, estimate.high
-            middles, (value, low, high) = (
-                np.arange(24) + (number + 0.5) / len(lines),
-                scale * ends.T,
-            )
-            axes.vlines(middles, low, high, color, linewidth=0.8, alpha=0.45)
+        (_, label, scale), color = POINTS[name], palette.color(behavior)
+        ends = np.full((len(lines), 24, 3), np.nan)
+        for stratum in (stratum for stratum in alike if stratum.values[:-1] in lines):
+            estimate, line_number = stratum.estimates[name], [*lines].index(stratum.values[:-1])
+            ends[line_number, int(stratum.values[-1])] = estimate.value, estimate.low, estimate.high
+        limit = scale * min(np.nanmax(ends), 2 * np.nanmax(ends[..., 0])) or 1
+        for number, line in enumerate(lines.values()):
+            middles = np.arange(24) + 0.5 + 0.6 * ((number + 0.5) / len(lines) - 0.5)
+            value, low, high = scale * ends[number].T
+            axes.vlines(middles, low, high.clip(max=limit), color, line["linestyle"], linewidth=0.6)
+            beyond = middles[high > limit]
+            axes.plot(beyond, [limit] * len(beyond), "2", color=color, markersize=5, mew=0.6)
             axes.plot(middles, value, color=color, clip_on=False, **line)
-            highest = max(
-                highest, min(np.nanmax(scale * ends, initial=0), 2 * np.nanmax(value, initial=0))
-            )
-        axes.set(
-            ylabel=label.replace(" observed", ""),
-            xlim=(0, 24),
-            xticks=range(0, 25, 6),
-            ylim=(0, 1.03 * highest or 1),
-        )
+        ticks = range(first, stop + 1, -(-(stop - first) // 4))
+        axes.set(xlim=(first, stop), xticks=ticks, ylim=(0, 1.05 * limit))
+        axes.set_ylabel(label.replace(" observed", ""))
     return figure

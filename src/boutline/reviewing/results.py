@@ -203,7 +203,7 @@ def _strata(
             hours = (begun_s[holder] + middles_s) // HOUR_S % 24
             values = np.array([f"{hour:02}" for hour in range(24)])[hours.astype(int)]
         else:
-            cells = values_by(column, records, Diagnostics(quiet=True))
+            cells = values_by(column, records)
             values = np.array([cell or "" for cell in cells])[holder]
         named = filter(None, np.unique(values[inside]).tolist())
         strata |= {(column, value): inside & (values == value) for value in named}

@@ -142,7 +142,8 @@ def _created(tags: Mapping[str, str]) -> str:
     offset = timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
     for name in CREATION_TAGS:
         with suppress(ValueError):
-            start = parse_start(tags.get(name, ""))
+            # FFmpeg joins the values of a tag that is stored twice.
+            start = parse_start(tags.get(name, "").partition(";")[0])
             if start and start.dated and start.moment.year > CLOCK_NEVER_SET:
                 return (start.moment + offset * (name == "creation_time")).isoformat(" ", "seconds")
     return ""

@@ -8,12 +8,10 @@ from boutline.analysis.evaluation.counts import WHOLE_CLIP
 from boutline.core import spans
 from boutline.core.ethogram import Ethogram
 from boutline.core.spans import Floats
-from boutline.labelling.study import Labelled, bout_lengths_s, brief_bout_s
+from boutline.labelling.study import BRIEF, Labelled, bout_lengths_s, brief_bout_s
 from boutline.methods.probe.encoder import NESTED_STRIDES_S
 from boutline.methods.probe.recipe import ProbeRecipe
 
-# The lower quartile of a behavior's pauses is a brief one, as it is of its bouts.
-BRIEF = 0.25
 SAMPLES_IN_A_BRIEF_BOUT, SAMPLES_BETWEEN_EVENTS, SAMPLES_IN_A_STRETCH = 2, 4, 4
 MIN_PAUSES = 4
 # Sorted clips and stills do not show how long a bout lasts.
