@@ -292,9 +292,9 @@ def contrasts_table(pooled: Sequence[Stratum]) -> pd.DataFrame | None:
         if stratum.columns and not stratum.hourly:
             comparable[stratum.columns, stratum.values[1:], stratum.behavior].append(stratum)
     rows = []
-    for (columns, within, behavior), strata in comparable.items():
-        strata = strata if len(strata) <= MAX_CONTRASTED else []
-        for name in (*FIGURES, LATENCY):
+    for name in (*FIGURES, LATENCY):
+        for (columns, within, behavior), strata in comparable.items():
+            strata = strata if len(strata) <= MAX_CONTRASTED else []
             known = [s for s in strata if np.isfinite(s.estimates.get(name, Pooled()).value)]
             for reference, other in combinations(known, 2):
                 names = {

@@ -95,11 +95,11 @@ def review(
             of the audit cannot be used.
 
     Examples:
-        Leave out `update` to work in the browser. Here, nobody has checked any bout yet.
+        Leave out `update` to work in the browser. Here, all the footage was scored beforehand.
 
         >>> review = boutline.review("results", update=True)
         >>> review.summary["review_status"].unique().tolist()
-        ['model only']
+        ['scored']
     """
     diagnostics = Diagnostics(quiet=quiet)
     if new_audit and import_audit:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 from typing import Literal
 
 import numpy as np
@@ -167,11 +166,18 @@ def find_overlap(bouts: Mapping[str, Bouts], states: Sequence[str]) -> str | Non
     shared: dict[tuple[str, str], list[tuple[float, float, str]]] = defaultdict(list)
     for recording, recording_bouts in bouts.items():
         present = [state for state in states if len(recording_bouts.of(state))]
-        for state in present:
-            seconds[state] += spans.total(recording_bouts.of(state))
-        for a, b in combinations(present, 2):
-            both = spans.intersect(recording_bouts.of(a), recording_bouts.of(b))
-            shared[a, b] += [(end - start, start, recording) for start, end in both]
+        times_s = [recording_bouts.of(state) for state in present]
+        for state, bouts_s in zip(present, times_s, strict=True):
+            seconds[state] += spans.total(bouts_s)
+        kinds = np.repeat(np.arange(len(present)), list(map(len, times_s)))
+        together = np.concatenate([spans.as_spans(), *times_s])
+        order = together[:, 0].argsort()
+        (starts_s, ends_s), kinds = together[order].T, kinds[order].tolist()
+        ended = starts_s.searchsorted(ends_s - spans.EPSILON_S)
+        for i, j in zip(*spans.pairs_between(np.arange(len(order)) + 1, ended), strict=True):
+            first, second = (present[kind] for kind in sorted((kinds[i], kinds[j])))
+            length_s = min(ends_s[i], ends_s[j]) - starts_s[j]
+            shared[first, second].append((length_s, starts_s[j], recording))
     for pair, overlaps in shared.items():
         lengths_s = np.array([overlap[0] for overlap in overlaps])
         rarer_s = min(seconds[state] for state in pair)

@@ -24,12 +24,12 @@ def as_spans(pairs: ArrayLike = ()) -> Spans:
 def merge(pairs: ArrayLike) -> Spans:
     """Sort intervals and join those that touch or overlap. A lone instant is kept."""
     spans = as_spans(pairs)
-    if not len(spans):
-        return spans
+    if len(spans) < 2:
+        return spans.copy()
     spans = spans[np.argsort(spans[:, 0], kind="stable")]
     reach = np.maximum.accumulate(spans[:, 1])
-    opens = np.r_[True, spans[1:, 0] > reach[:-1] + EPSILON_S]
-    return np.column_stack([spans[opens, 0], reach[np.r_[opens[1:], True]]])
+    breaks = np.concatenate([[True], spans[1:, 0] > reach[:-1] + EPSILON_S, [True]])
+    return np.column_stack([spans[breaks[:-1], 0], reach[breaks[1:]]])
 
 
 def union(*many: Spans) -> Spans:
@@ -86,6 +86,12 @@ def inside(bouts: Spans, spans: Spans) -> Flags:
 
 def restrict(bouts: Spans, observed: Spans) -> Spans:
     """Cut bouts to the observed time, keeping the instants that fall in it."""
+    if (
+        len(observed) == 1
+        and len(bouts)
+        and observed[0, 0] <= bouts[0, 0] <= bouts[-1, 1] <= observed[0, 1]
+    ):
+        return bouts
     instants = bouts[bouts[:, 0] == bouts[:, 1]]
     kept = instants[locate(observed, instants[:, 0], closed=True) >= 0]
     return union(intersect(bouts, observed), kept)

@@ -226,7 +226,10 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     safe = frame.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].map(_as_text)
+        if marked := {
+            cell: text for cell in safe[column].unique() if (text := _as_text(cell)) is not cell
+        }:
+            safe[column] = safe[column].replace(marked)
     text = safe.round(6).to_csv(index=False, lineterminator="\n", sep=separator)
     with replacing(path) as scratch:
         scratch.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))

@@ -55,7 +55,12 @@ def _raster(sequences: Sequences, rows: list[int], palette: Palette) -> Figure:
     points = [name for name in palette.shown if name not in states]
     above = min(len(points), POINT_LANES)
     lanes = above + (min(len(states), 1) if exclusive else len(states))
-    figure = Figure(figsize=(6, 0.5 + len(rows) * (0.09 + 0.035 * lanes)))
+    figure = Figure(
+        figsize=(
+            6,
+            0.5 + len(rows) * (0.09 + 0.035 * lanes) * (2 if len(rows) < MAX_ROWS / 3 else 1),
+        )
+    )
     axes, place = figure.subplots(), pd.Series(np.arange(len(rows)), rows)
     stretches, bouts = (
         table[table["record"].isin(rows)] for table in (sequences.stretches, sequences.bouts)

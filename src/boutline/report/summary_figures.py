@@ -21,7 +21,7 @@ from boutline.core.ethogram import Ethogram
 from boutline.core.spans import Flags, Floats, Ints
 from boutline.report.colors import COLORS, GRAY, INK, color_of
 
-MAX_VALUES, MAX_ANIMALS, MAX_TICKS, ACROSS = 12, 500, 200, 3
+MAX_VALUES, MAX_ANIMALS, MAX_TICKS, ACROSS = 12, 200, 100, 3
 # Each value of a column has its own dashes and marker.
 LINES: tuple[dict[str, Any], ...] = tuple(
     {"linestyle": dashes, "marker": marker, "linewidth": 1.1, "markersize": 3.8, "mfc": "white"}
@@ -248,7 +248,7 @@ def _curves(panels: ByBehavior, palette: Palette, kind: str, *labels: str) -> Fi
         for stratum in alike:
             curve = stratum.curves[kind]
             # More steps than these cannot be seen.
-            steps = np.unique(np.linspace(0, len(curve.times_s) - 1, 1000).round().astype(int))
+            steps = np.unique(np.linspace(0, len(curve.times_s) - 1, 300).round().astype(int))
             times_s = np.r_[0, curve.times_s[steps]]
             shares = np.column_stack(
                 [np.ones(3), np.stack([curve.survival, curve.low, curve.high])[:, steps]]
