@@ -35,10 +35,11 @@ def with_edges(
 
     if len(recording.chapters) == 1 or recording.edges_s:
         return recording
-    # A header's length is near enough to compare clocks, and needs no reading through.
-    roughly = with_lengths(header(chapter.path).duration_s for chapter in recording.chapters)
-    if not roughly.interruptions and not _changes(recording, recording.columns):
-        return recording
+    if not _changes(recording, recording.columns):
+        # A header's length is near enough to compare clocks, and needs no reading through.
+        roughly_s = (header(chapter.path).duration_s for chapter in recording.chapters)
+        if recording.by_camera or not with_lengths(roughly_s).interruptions:
+            return recording
     lengths_s = [part.end_s - part.offset_s for part in index_parts(recording, diagnostics)]
     return with_lengths(lengths_s) if len(lengths_s) == len(recording.chapters) else recording
 

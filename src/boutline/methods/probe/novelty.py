@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from boutline.core.spans import Ints
 from boutline.methods.probe.movement import mean_over
@@ -22,10 +21,11 @@ class Novelty(nn.Module):
         self.context = context
 
     def distances(self, appearances: Tensor) -> Tensor:
-        """Return each appearance's cosine distance from the nearest training frame."""
-        middle = self.frames.mean(0)
-        given, known = (functional.normalize(part - middle) for part in (appearances, self.frames))
-        return 1 - (given @ known.T).amax(1)
+        """Return each appearance's squared distance from the nearest training frame.
+
+        A cosine would not do: by that, another species is hardly further off than another cage.
+        """
+        return torch.cdist(appearances, self.frames).amin(1).square()
 
     def apply_to(self, scores: Tensor, distances: Tensor, runs: Ints) -> Tensor:
         """Take the scores to zero where the frames are far away and no class is sure."""
