@@ -20,8 +20,8 @@ from boutline.formats.table import Row, Table, column_key, sheets_of, squashed
 
 # Squashed headings that describe one bout or the label file, even if all rows happen to agree.
 OF_A_BOUT = re.compile(
-    r"(comment|note|remark|modifier|duration|start|stop|end|image|frame).*"
-    r"|score|source|clocktime|file|behavioralcategory|behaviortype"
+    r"(comment|note|remark)s?(start|stop)?|(duration|start|stop|end|frame)(s|time|index)?"
+    r"|modifier.*|image(index|file).*|score|source|clocktime|file|behavior(alcategory|type)"
 )
 # Three digits after a comma may be thousands, and are left as they are.
 DECIMAL_COMMA = re.compile(r"-?\d+(,(\d\d?|\d{4,}))?")
@@ -101,28 +101,16 @@ def described_by_labels(
     """
     columns = {number: columns_in(labels) for number, labels in rows.items()}
     ignored, described = {GROUP, *_varying(columns.values())}, list(recordings)
-    named = {
-        number: sorted(
-            {
-                row.others[heading]
-                for row in rows[number]
-                for heading in row.others
-                if column_key(heading) == GROUP
-            }
-        )
-        for number in rows
-        if GROUP in columns[number] and not has_groups(recordings[number : number + 1])
-    }
     spelt = Spellings()
-    firsts = [spelt(names[0]) for names in named.values()]
-    groups = dict(
-        zip(
-            named,
-            join_copies(firsts, [[*map(name_key, names)] for names in named.values()]),
-            strict=True,
-        )
-    )
-    for number, recording in ((number, recordings[number]) for number in rows):
+    named = {
+        number: sorted({spelt(cell) for cell in _group_cells(rows[number])})
+        for number in rows
+        if GROUP in columns[number] and not has_groups([recordings[number]])
+    }
+    joined = join_copies([names[0] for names in named.values()], [*named.values()])
+    groups = dict(zip(named, joined, strict=True))
+    for number in rows:
+        recording = recordings[number]
         more = _new_columns(recording, columns[number], ignored)
         described[number] = replace(
             recording,
@@ -130,6 +118,11 @@ def described_by_labels(
             columns={**recording.columns, **more},
         )
     return described
+
+
+def _group_cells(rows: Iterable[Label]) -> set[str]:
+    cells = (cell for row in rows for cell in row.others.items())
+    return {value for heading, value in cells if column_key(heading) == GROUP} - {"NA"}
 
 
 def names_of(record: SubjectBouts) -> set[str]:
