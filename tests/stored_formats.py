@@ -26,7 +26,9 @@ def pattern(name, shape):
     # Smaller weights keep the temporal networks' scores away from 0 and 1.
     if name.startswith(("networks.", "whitening")):
         waves *= 0.5
-    return (0.3 * waves + (len(shape) < 2 and "bias" not in name)).float().reshape(shape)
+    values = 0.3 * waves + (len(shape) < 2 and "bias" not in name)
+    # The video then lies near the limit of "none of these", so that the limit shows in the scores.
+    return (values * (78 if name == "novelty.limit" else 1)).float().reshape(shape)
 
 
 def film(path):

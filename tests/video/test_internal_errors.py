@@ -85,7 +85,9 @@ def test_what_cannot_be_sent_either_way_is_our_fault_and_spoils_no_later_answer(
 
 
 def test_errors_of_ffmpeg_the_drive_and_memory_are_the_files(video):
-    for call in (av.open, io.BytesIO(b"no video")), (os.stat, video.with_stem("b")), (bytes, 2**60):
+    # PyAV's own functions cannot be pickled in every version.
+    no_video = exec, "import av, io; av.open(io.BytesIO(b'no video'))", {}
+    for call in no_video, (os.stat, video.with_stem("b")), (bytes, 2**60):
         with pytest.raises(UnreadableVideoError, match="the decoder failed on it"):
             isolation.DecoderProcess(video)(*call)
 
